@@ -1,0 +1,3 @@
+"""Causal discovery and latent trees as scikit-learn estimators."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,116 @@
+"""What the two estimators have in common: tags, all-or-nothing fits and the saved format."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from numbers import Integral, Real
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from ._table import Schema, Table, encode_table, learn_table
+
+FORMAT_VERSION = 1
+
+
+class TableEstimator(BaseEstimator):
+    """An estimator that learns from a table of labels, numbers and gaps."""
+
+    # Private fitted attributes, each a dataclass of plain values, which is pickled as a dict.
+    _records: ClassVar[dict[str, type]] = {"_schema": Schema}
+    # Fitted attributes that are worked out on first use, and so are not pickled.
+    _derived: ClassVar[tuple[str, ...]] = ()
+
+    categorical_features: Any
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.input_tags.string = True
+        return tags
+
+    @contextmanager
+    def _fitting(self) -> Iterator[None]:
+        """Start from an unfitted estimator, and go back to one if the fit does not finish."""
+        self._forget()
+        try:
+            yield
+        except BaseException:
+            self._forget()
+            raise
+
+    def _forget(self) -> None:
+        for name in list(vars(self)):
+            if name.endswith("_") or name in self._records or name in self._derived:
+                delattr(self, name)
+
+    def _learn_table(
+        self, X: Any, y: Any, sample_weight: Any, *, y_is_class: bool = False
+    ) -> Table:
+        """Encode the training data, and record what was decided about the columns."""
+        self._schema, table = learn_table(
+            self, X, y, sample_weight, self.categorical_features, y_is_class=y_is_class
+        )
+        features = range(self._schema.n_features)
+        self.categories_ = [self._schema.sorted_labels(j) for j in features]
+        self.is_categorical_ = np.array([labels is not None for labels in self.categories_])
+        return table
+
+    def _encode(self, X: Any, y: Any = None, sample_weight: Any = None) -> Table:
+        """Encode new rows as in ``fit``. Every row is kept; without y, the target is missing."""
+        check_is_fitted(self)
+        return encode_table(self, self._schema, X, y, sample_weight)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {
+            name: dict(vars(value)) if name in self._records else value
+            for name, value in super().__getstate__().items()
+            if name not in self._derived
+        }
+        return {**state, "_format_version": FORMAT_VERSION}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        version = state.pop("_format_version")
+        if version > FORMAT_VERSION:
+            raise ValueError(
+                f"This {type(self).__name__} was saved in format {version}, but this version of "
+                f"causal_estimators reads formats up to {FORMAT_VERSION}. Upgrade the package."
+            )
+        for name, record in self._records.items():
+            if name in state:
+                state[name] = record(**state[name])
+        super().__setstate__(state)
+
+
+def check_integer(value: Any, name: str, minimum: int, *, optional: bool = False) -> None:
+    """Refuse a parameter that is not an integer of at least ``minimum`` (or None, if optional)."""
+    if value is None and optional:
+        return
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
+        suffix = " or None" if optional else ""
+        raise ValueError(f"{name} must be an integer >= {minimum}{suffix}, got {value!r}.")
+
+
+def check_between(value: Any, name: str, low: float, high: float = math.inf) -> None:
+    """Refuse a parameter that is not a number strictly between two bounds."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not low < float(value) < high:
+        bounds = f"above {low}" if high == math.inf else f"strictly between {low} and {high}"
+        raise ValueError(f"{name} must be a number {bounds}, got {value!r}.")
+
+
+def check_flag(value: Any, name: str) -> None:
+    """Refuse a parameter that is not True or False."""
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False, got {value!r}.")
+
+
+def check_n_jobs(value: Any) -> None:
+    """Refuse an ``n_jobs`` that joblib would reject only once there is enough work for it."""
+    if value is not None and (not isinstance(value, Integral) or value == 0):
+        raise ValueError(f"n_jobs must be a non-zero integer or None, got {value!r}.")

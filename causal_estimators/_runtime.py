@@ -1,0 +1,123 @@
+"""How code is compiled and how work is spread over workers."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from typing import Any, TypeVar, cast
+
+import numba
+from joblib import Parallel, delayed, effective_n_jobs
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_Class = TypeVar("_Class", bound=type)
+
+
+def jit(function: _Function | None = None, **options: Any) -> Any:
+    """Compile a kernel that releases the GIL, caching it on disk where that is possible."""
+    if function is None:
+        return lambda function: jit(function, **options)
+    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, **options}
+    try:
+        return numba.njit(cache=True, **options)(function)
+    except RuntimeError:  # No cache folder is writable.
+        return numba.njit(**options)(function)
+
+
+def public(module: str) -> Callable[[_Class], _Class]:
+    """Make a class pickle under its public import path, so that its own module may move."""
+
+    def rename(cls: _Class) -> _Class:
+        cls.__module__ = module
+        return cls
+
+    return rename
+
+
+# What this process holds for the fits that it serves as a worker, oldest first.
+_received: dict[str, Any] = {}
+_MAX_RECEIVED = 4
+
+
+class _Absent:
+    """Stands for shared data that a worker has not been sent."""
+
+
+class _Parcel:
+    """One task. In this process it has the shared data; pickled, only if it ``carries`` them.
+
+    Being one opaque object also keeps Dask from scattering the arrays inside it, and scattered
+    data are lost for good when their worker dies.
+    """
+
+    def __init__(self, function: Callable, task: Any, key: str, shared: Any, carries: bool):
+        self.function, self.task, self.key = function, task, key
+        self.shared, self.carries = shared, carries
+
+    def __reduce__(self) -> tuple:
+        shared = self.shared if self.carries else _Absent
+        return _unpack, (self.function, self.task, self.key, shared)
+
+
+def _unpack(function: Callable, task: Any, key: str, shared: Any) -> _Parcel:
+    parcel = _Parcel(function, task, key, shared, carries=shared is not _Absent)
+    parcel.travelled = True  # type: ignore[attr-defined]
+    return parcel
+
+
+def _run(parcel: _Parcel) -> Any:
+    shared = parcel.shared
+    if shared is _Absent:
+        shared = _received.get(parcel.key, _Absent)
+        if shared is _Absent:
+            return _Absent
+    elif hasattr(parcel, "travelled"):
+        shared = _received.setdefault(parcel.key, shared)
+        for key in list(_received)[:-_MAX_RECEIVED]:
+            _received.pop(key, None)
+    return parcel.function(shared, parcel.task)
+
+
+class Workers:
+    """A joblib pool whose tasks all read one large object, sent to each process once.
+
+    Threads are preferred, and the active joblib backend is respected. Tasks name the shared
+    object by a key; a worker that lacks it says so, and those tasks go out again with it.
+    """
+
+    def __init__(self, shared: Any, n_jobs: int | None):
+        self.shared = shared
+        self.n_workers: int = effective_n_jobs(n_jobs)
+        self._key = uuid.uuid4().hex
+        self._sent = False
+        self._parallel: Parallel | None = None
+        self._stack = ExitStack()
+
+    def __enter__(self) -> Workers:
+        return self
+
+    def __exit__(self, *exception: Any) -> None:
+        self._stack.__exit__(*exception)
+
+    def map(self, function: Callable[[Any, Any], Any], tasks: Sequence[Any]) -> list[Any]:
+        """Return ``function(shared, task)`` for each task; one task runs in this thread."""
+        if self.n_workers == 1 or len(tasks) <= 1:
+            return [function(self.shared, task) for task in tasks]
+        if self._parallel is None:
+            # No memory maps: a read-only array would compile every kernel a second time.
+            pool = Parallel(self.n_workers, prefer="threads", batch_size=1, max_nbytes=None)
+            self._parallel = cast(Parallel, self._stack.enter_context(pool))
+        results: list[Any] = [_Absent] * len(tasks)
+        n_carriers = 0 if self._sent else self.n_workers
+        self._sent = True
+        while waiting := [i for i, result in enumerate(results) if result is _Absent]:
+            parcels = (
+                _Parcel(function, tasks[i], self._key, self.shared, rank < n_carriers)
+                for rank, i in enumerate(waiting)
+            )
+            answers = self._parallel(delayed(_run)(parcel) for parcel in parcels)
+            for i, answer in zip(waiting, answers, strict=True):
+                results[i] = answer
+            n_carriers = self.n_workers
+        return results

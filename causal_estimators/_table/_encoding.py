@@ -1,0 +1,227 @@
+"""Decide what each column is, and encode it: in ``fit``, and the same way afterwards."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import validate_data
+
+from ._messages import listed, warn
+from ._reading import (
+    MAX_LEVELS,
+    Cells,
+    as_table,
+    read_cells,
+    read_target,
+    read_weights,
+    split_columns,
+)
+from ._suspects import MAX_WHOLE_LEVELS, check_separator, is_identifier, warn_about_text
+from ._table import MISSING, Schema, Table, label_order
+
+
+def learn_table(
+    estimator: BaseEstimator,
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    categorical_features: Any,
+    *,
+    y_is_class: bool,
+) -> tuple[Schema, Table]:
+    """Encode training data. Rows without weight or without any value are dropped."""
+    X = as_table(X)
+    validate_data(estimator, X, skip_check_array=True)
+    n_rows, n_features = X.shape
+    names = [str(name) for name in getattr(estimator, "feature_names_in_", [])]
+    names = names or [f"x{j}" for j in range(n_features)]
+    wanted = _wanted_kinds(categorical_features, names)
+    weights = read_weights(sample_weight, n_rows)
+    columns = split_columns(X)
+    if n_features == 1:
+        check_separator(names[0], read_cells(names[0], columns[0]).distinct)
+    if y is not None:
+        target, cells = read_target(y, n_rows)
+        if target in names:
+            raise ValueError(
+                f"The target is named '{target}', and so is a column of X. "
+                "Drop that column if it is the target, or rename one of the two."
+            )
+        if y_is_class:
+            _check_classes(read_cells(target, cells))
+        names, columns = [*names, target], [*columns, cells]
+        wanted.append(True if y_is_class else None)
+    if not weights.all():
+        rows = np.flatnonzero(weights)
+        columns, weights = [column[rows] for column in columns], weights[rows]
+
+    labels, table = learn_columns(names, columns, weights, wanted, n_optional=n_features)
+    table = table.without_empty_rows()
+    if table.n_rows == 0:
+        raise ValueError("X has no rows with a usable value: every column is empty or left out.")
+    return Schema(tuple(names), labels, has_target=y is not None), table
+
+
+def learn_columns(
+    names: Sequence[str],
+    columns: Sequence[Any],
+    weights: np.ndarray,
+    wanted: Sequence[bool | None],
+    n_optional: int = 0,
+) -> tuple[list[np.ndarray | None], Table]:
+    """Return each column's labels and the encoded table.
+
+    ``wanted[j]`` says whether column j is to be categorical; None decides by its values. The
+    first ``n_optional`` columns are left out if they are identifiers.
+    """
+    codes = np.empty((len(names), len(weights)), dtype=np.int16)
+    weighted = bool((weights != 1).any())
+    labels: list[np.ndarray | None] = []
+    values, constant, identifiers = {}, [], []
+    for j, name in enumerate(names):
+        cells = read_cells(name, columns[j])
+        size = len(cells.distinct) + 1
+        counts = np.bincount(cells.index, weights if weighted else None, size)[1:]
+        used = counts.nonzero()[0]
+        found = cells.distinct[used]
+        # A light row is still a row, and a heavy one is as many as its weight.
+        n_present = np.maximum(weights, 1)[cells.index > 0].sum() if weighted else counts.sum()
+        categorical = _is_categorical(cells, len(used), n_present, wanted[j])
+        if not cells.is_numeric:
+            warn_about_text(name, found)
+        if j < n_optional and is_identifier(found, n_present, categorical):
+            identifiers.append(name)
+            labels.append(found[:0])
+            codes[j] = MISSING
+        elif categorical:
+            _check_levels(name, len(used))
+            by_label = used[label_order(found)]
+            by_frequency = by_label[(-counts[by_label]).argsort(kind="stable")]
+            lookup = np.full(size, MISSING, dtype=np.int16)
+            lookup[by_frequency + 1] = np.arange(len(used))
+            lookup.take(cells.index, out=codes[j], mode="clip")
+            labels.append(cells.distinct[by_frequency])
+        else:
+            labels.append(None)
+            values[j] = cells.as_floats()
+            codes[j] = np.where(cells.index == 0, MISSING, 0)
+        if len(used) <= 1:
+            constant.append(name)
+    if identifiers:
+        warn(
+            f"Left out as identifiers or free text, since their values hardly repeat or are too "
+            f"many: {listed(identifiers, 50)}. Group the values of any that matters."
+        )
+    if constant and n_optional:
+        warn(f"Constant or empty columns, which depend on nothing: {listed(constant, 50)}.")
+    return labels, Table(codes, _count_levels(labels), values, weights)
+
+
+def encode_table(
+    estimator: BaseEstimator, schema: Schema, X: Any, y: Any, sample_weight: Any
+) -> Table:
+    """Encode new rows by a schema. Every row is kept; without y, the target is missing."""
+    X = as_table(X)
+    _check_names(estimator, X)
+    validate_data(estimator, X, reset=False, skip_check_array=True)
+    n_rows = X.shape[0]
+    columns = split_columns(X)
+    if schema.has_target:
+        columns.append(np.full(n_rows, np.nan) if y is None else read_target(y, n_rows)[1])
+    codes = np.empty((len(columns), n_rows), dtype=np.int16)
+    values = {}
+    for j, labels in enumerate(schema.labels):
+        cells = read_cells(schema.names[j], columns[j])
+        if labels is not None:
+            codes[j] = _look_up(cells, labels)
+        elif cells.is_numeric:
+            values[j] = cells.as_floats()
+            codes[j] = np.where(cells.index == 0, MISSING, 0)
+        else:
+            text = [v for v in cells.distinct if not isinstance(v, int | float)]
+            raise ValueError(
+                f"Column '{cells.name}' held numbers in fit, but now has text: {listed(text, 3)}."
+            )
+    return Table(codes, _count_levels(schema.labels), values, read_weights(sample_weight, n_rows))
+
+
+def _check_names(estimator: BaseEstimator, X: Any) -> None:
+    """Name the columns that moved, which scikit-learn's own message does not."""
+    before, now = list(getattr(estimator, "feature_names_in_", [])), list(getattr(X, "columns", []))
+    if before != now and len(before) == len(now) and set(before) == set(now):
+        moved = [name for name, old in zip(now, before, strict=True) if name != old]
+        raise ValueError(
+            "The feature names should match those that were passed during fit.\n"
+            "Feature names must be in the same order as they were in fit.\n"
+            f"Out of place: {listed(moved)}."
+        )
+
+
+def _look_up(cells: Cells, labels: np.ndarray) -> np.ndarray:
+    code_of = {label: code for code, label in enumerate(labels.tolist())}
+    lookup = np.array([MISSING] + [code_of.get(v, MISSING) for v in cells.distinct.tolist()])
+    used = np.bincount(cells.index, minlength=len(lookup)) > 0
+    unseen = cells.distinct[(used & (lookup == MISSING))[1:]]
+    if len(unseen) and len(labels):
+        warn(
+            f"Column '{cells.name}' has categories unseen in fit, which count as missing: "
+            f"{listed(unseen)}."
+        )
+    return lookup[cells.index]
+
+
+def _count_levels(labels: Iterable[np.ndarray | None]) -> np.ndarray:
+    return np.array([0 if each is None else max(len(each), 1) for each in labels], dtype=np.int64)
+
+
+def _is_categorical(cells: Cells, n_distinct: int, n_present: float, wanted: bool | None) -> bool:
+    if not cells.is_numeric or n_distinct <= 1:
+        return True
+    if wanted is not None:
+        return wanted
+    few = n_distinct <= min(MAX_WHOLE_LEVELS, max(10, n_present / 5))
+    return cells.declared_categorical or (few and cells.distinct.dtype.kind != "f")
+
+
+def _check_levels(name: str, n_levels: int) -> None:
+    if n_levels > MAX_LEVELS:
+        raise ValueError(
+            f"Column '{name}' has {n_levels:,} categories; the limit is {MAX_LEVELS:,}. "
+            "Group the rare ones, or treat the column as continuous."
+        )
+
+
+def _check_classes(cells: Cells) -> None:
+    if cells.distinct.dtype.kind == "f" and not cells.declared_categorical:
+        raise ValueError(
+            f"Unknown label type: the target '{cells.name}' is continuous, but classes are "
+            "needed. Bin it, or set supervised=False."
+        )
+    if not len(cells.distinct):
+        raise ValueError(f"The target '{cells.name}' has no classes: y contains only NaN.")
+
+
+def _wanted_kinds(categorical_features: Any, names: list[str]) -> list[bool | None]:
+    """Turn ``categorical_features`` into one choice for each column."""
+    if isinstance(categorical_features, str) and categorical_features in ("auto", "all"):
+        return [True if categorical_features == "all" else None] * len(names)
+    if isinstance(categorical_features, str) or not isinstance(categorical_features, Iterable):
+        raise ValueError(
+            "categorical_features must be 'auto', 'all', a list of names or indices, or a mask; "
+            f"got {categorical_features!r}."
+        )
+    items = list(categorical_features)
+    if items and all(isinstance(item, bool | np.bool_) for item in items):
+        if len(items) != len(names):
+            raise ValueError(
+                f"categorical_features is a mask of {len(items)} for {len(names)} columns."
+            )
+        return [bool(item) for item in items]
+    position: dict[Any, int] = {key: j for j, name in enumerate(names) for key in (name, j)}
+    if unknown := [item for item in items if item not in position]:
+        raise ValueError(f"categorical_features names no column of X: {listed(unknown)}.")
+    chosen = {position[item] for item in items}
+    return [j in chosen for j in range(len(names))]

@@ -1,0 +1,209 @@
+"""Take the user's containers apart into plain columns, refusing what is no table."""
+
+from __future__ import annotations
+
+import datetime
+from collections import Counter
+from dataclasses import dataclass
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+from scipy.sparse import issparse
+from sklearn.exceptions import DataConversionWarning
+
+from ._messages import listed, warn
+
+MAX_COLUMNS = 5_000
+MAX_LEVELS = 1_000
+MAX_CELLS = 1_000_000_000
+
+_TIMES = (
+    datetime.date,
+    datetime.time,
+    datetime.timedelta,
+    np.datetime64,
+    np.timedelta64,
+    pd.Period,
+)
+
+
+@dataclass(frozen=True)
+class Cells:
+    """One column: row ``i`` holds ``distinct[index[i] - 1]``, and index 0 is a missing cell.
+
+    ``distinct`` is of booleans, integers, floats or objects, and may hold unused values.
+    """
+
+    name: str
+    index: np.ndarray
+    distinct: np.ndarray
+    declared_categorical: bool = False
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.distinct.dtype != object
+
+    def as_floats(self) -> np.ndarray:
+        return np.concatenate([[np.nan], self.distinct])[self.index]
+
+
+def as_table(X: Any) -> Any:
+    """Return X as a frame or a 2-D array, of a size that is within the limits."""
+    if issparse(X):
+        raise TypeError("Sparse input is not supported. Pass X.toarray() instead.")
+    if nw.dependencies.is_polars_lazyframe(X):
+        raise TypeError("X is a lazy frame. Pass X.collect() instead.")
+    if isinstance(X, np.ma.MaskedArray):
+        X = np.where(np.ma.getmaskarray(X), None, X.data)  # type: ignore[call-overload]
+    if isinstance(X, pd.DataFrame):
+        if X.columns.has_duplicates:
+            repeated = [name for name, n in Counter(X.columns).items() if n > 1]
+            raise ValueError(f"Duplicate column names: {listed(repeated)}. Rename or drop them.")
+    elif not nw.dependencies.is_into_dataframe(X):
+        X = _as_array(X)
+        if X.ndim != 2:
+            raise ValueError(
+                f"Expected a 2D table with rows of equal length, got a {X.ndim}D array instead. "
+                "Reshape your data with X.reshape(-1, 1) if it has a single column."
+            )
+    _check_size(*X.shape)
+    return X
+
+
+def _as_array(values: Any) -> np.ndarray:
+    # As objects, or a list that mixes text and numbers would turn all of them into text.
+    return np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
+
+
+def _check_size(n_rows: int, n_columns: int) -> None:
+    shape = f"(shape={(n_rows, n_columns)})"
+    if n_rows == 0:
+        raise ValueError(f"X has no rows: 0 sample(s) {shape} while a minimum of 1 is required.")
+    if n_columns == 0:
+        raise ValueError(f"X has 0 feature(s) {shape} while a minimum of 1 is required.")
+    if n_columns > MAX_COLUMNS:
+        raise ValueError(f"X has {n_columns:,} columns; the limit is {MAX_COLUMNS:,}.")
+    if n_rows * n_columns > MAX_CELLS:
+        raise ValueError(f"X has {n_rows * n_columns:,} cells; the limit is {MAX_CELLS:,}.")
+
+
+def split_columns(X: Any) -> list[Any]:
+    """Return the columns of what ``as_table`` gave, without copying where that is possible."""
+    if isinstance(X, np.ndarray):
+        return list(X.T)
+    if isinstance(X, pd.DataFrame):
+        if isinstance(dtype := X.dtypes.iloc[0], np.dtype) and (X.dtypes.to_numpy() == dtype).all():
+            if dtype.kind in "iuf" and X.size < 10**7:  # One call is quicker than a Series each.
+                return list(X.to_numpy().T)
+        return [column.array for _, column in X.items()]
+    return [_from_series(column) for column in nw.from_native(X, eager_only=True).iter_columns()]
+
+
+def _from_series(series: nw.Series) -> np.ndarray:
+    if series.dtype.is_integer() and series.null_count():  # Floats would merge large codes.
+        return np.array(series.to_list(), dtype=object)
+    return series.to_numpy()
+
+
+def read_target(y: Any, n_rows: int) -> tuple[str, Any]:
+    """Return the name and the cells of y."""
+    name = getattr(y, "name", None)
+    if nw.dependencies.is_into_dataframe(y) and y.shape[1] == 1:
+        name, y = next(iter(y.columns)), split_columns(y)[0][:, None]
+    if isinstance(y, pd.Series):
+        y = y.array
+    elif nw.dependencies.is_into_series(y):
+        y = _from_series(nw.from_native(y, series_only=True))
+    elif not isinstance(y, pd.api.extensions.ExtensionArray):
+        y = _as_array(y)
+    if y.ndim == 2 and y.shape[1] == 1:
+        message = "A column-vector y was passed when a 1d array was expected. Use y.ravel()."
+        warn(message, DataConversionWarning)
+        y = y[:, 0]
+    if y.ndim != 1:
+        raise ValueError(f"y should be a 1d array, got an array of shape {y.shape} instead.")
+    if len(y) != n_rows:
+        raise ValueError(f"Inconsistent numbers of samples: X has {n_rows} rows and y {len(y)}.")
+    return name if isinstance(name, str) and name else "target", y
+
+
+def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
+    """Return the frequency of each row."""
+    if sample_weight is None:
+        return np.ones(n_rows)
+    weights = np.array(np.asarray(sample_weight), dtype=np.float64)
+    if weights.ndim == 0:
+        weights = np.full(n_rows, weights)
+    if weights.shape != (n_rows,):
+        raise ValueError(f"sample_weight has shape {weights.shape}, expected {(n_rows,)}.")
+    if not np.isfinite(weights).all():
+        raise ValueError("sample_weight contains NaN or infinity.")
+    if (weights < 0).any():
+        raise ValueError("sample_weight has negative values; weights are frequencies.")
+    if not weights.any():
+        raise ValueError("Every sample_weight is zero; at least one must be positive.")
+    return weights
+
+
+def read_cells(name: str, column: Any) -> Cells:
+    """Split one column into its distinct values and an index, the same whatever held it."""
+    if isinstance(column, pd.arrays.NumpyExtensionArray) and column.dtype.kind in "biuf":
+        column = np.asarray(column)
+    if column.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: column '{name}' holds complex numbers.")
+    if column.dtype.kind in "mM":
+        raise _dates_error(name)
+    if isinstance(column, np.ndarray) and column.dtype.kind in "iu":
+        column = np.ascontiguousarray(column)
+        low, high = int(column.min()), int(column.max())
+        if high - low < MAX_LEVELS and max(-low, high) < 2**62:  # Small codes need no hashing.
+            index = np.subtract(column, low - 1, dtype=np.intp, casting="unsafe")
+            return Cells(name, index, np.arange(low, high + 1))
+    try:
+        index, distinct = pd.factorize(column)
+    except TypeError:  # Lists or dicts in cells are labels like any other.
+        index, distinct = pd.factorize(pd.Series(column).map(str, na_action="ignore"))
+    distinct = np.asarray(distinct)
+    if distinct.dtype.kind not in "biuf":
+        merged, distinct = _plain_values(name, distinct)
+        index = np.append(merged, -1)[index]
+    if distinct.dtype.kind == "f":
+        distinct = _plain_floats(name, distinct)
+    return Cells(name, index + 1, distinct, isinstance(column.dtype, pd.CategoricalDtype))
+
+
+def _plain_values(name: str, distinct: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Merge equal values of different types, such as 1 and 1.0; all numbers become numeric."""
+    seen: dict[Any, int] = {}
+    merged = np.empty(len(distinct), dtype=np.intp)
+    for i, value in enumerate(distinct.tolist()):
+        if isinstance(value, _TIMES):
+            raise _dates_error(name)
+        if isinstance(value, complex):
+            raise ValueError(f"Complex data not supported: column '{name}' holds {value}.")
+        value = value.item() if isinstance(value, np.generic) else value
+        if isinstance(value, Real | Decimal) and not isinstance(value, int):
+            value = int(value) if float(value).is_integer() else float(value)
+        merged[i] = seen.setdefault(value, len(seen))
+    if all(isinstance(value, int | float) for value in seen):
+        return merged, np.array(list(seen))
+    return merged, np.fromiter(seen, dtype=object, count=len(seen))
+
+
+def _plain_floats(name: str, distinct: np.ndarray) -> np.ndarray:
+    if np.isinf(distinct).any():
+        raise ValueError(f"Column '{name}' contains infinity. Replace it by a number or by NaN.")
+    distinct = distinct.astype(np.float64)
+    whole = (distinct == np.round(distinct)).all() and (np.abs(distinct) < 2**62).all()
+    return distinct.astype(np.int64) if whole else distinct
+
+
+def _dates_error(name: str) -> ValueError:
+    return ValueError(
+        f"Column '{name}' holds dates or times, which are not supported. "
+        "Turn them into numbers or categories, such as an age or a month, or drop the column."
+    )

@@ -1,0 +1,125 @@
+"""The encoded table that searches and kernels see, and the schema that gives it names."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+MISSING = -1
+
+
+@dataclass(frozen=True)
+class Schema:
+    """What ``fit`` decided about each column. The target, if any, is the last.
+
+    ``labels[j][code]`` is the user's label; ``labels[j]`` is None for a continuous column, and
+    empty for one that is left out. Codes go by falling frequency, so spelling does not matter.
+    """
+
+    names: tuple[str, ...]
+    labels: list[np.ndarray | None]
+    has_target: bool
+
+    @property
+    def n_features(self) -> int:
+        return len(self.names) - self.has_target
+
+    def sorted_labels(self, column: int) -> np.ndarray | None:
+        labels = self.labels[column]
+        return None if labels is None else labels[label_order(labels)]
+
+    def index(self, name: str) -> int:
+        """Return the position of a column that the user names."""
+        if name not in self.names:
+            raise ValueError(f"There is no column named {name!r}.")
+        return self.names.index(name)
+
+
+def label_order(labels: np.ndarray) -> np.ndarray:
+    """Return the indices that sort labels: numbers first, then the rest as text."""
+    if labels.dtype != object:
+        return labels.argsort()
+    keys = [(0, v, "") if isinstance(v, int | float) else (1, 0, str(v)) for v in labels]
+    return np.array(sorted(range(len(keys)), key=keys.__getitem__), dtype=np.intp)
+
+
+@dataclass(frozen=True)
+class Table:
+    """Encoded columns.
+
+    Attributes
+    ----------
+    codes : int16 array of shape (n_columns, n_rows)
+        Category codes, or ``MISSING``. A continuous column holds 0 where it has a value.
+    n_levels : int64 array of shape (n_columns,)
+        0 for a continuous column; 1 for one that is constant, empty or left out.
+    values : dict
+        The float64 values of each continuous column, NaN where missing.
+    weights : float64 array of shape (n_rows,)
+        Frequencies; all ones if the user gave none.
+    """
+
+    codes: np.ndarray
+    n_levels: np.ndarray
+    values: dict[int, np.ndarray]
+    weights: np.ndarray
+
+    @property
+    def n_columns(self) -> int:
+        return self.codes.shape[0]
+
+    @property
+    def n_rows(self) -> int:
+        return self.codes.shape[1]
+
+    def take_rows(self, rows: np.ndarray) -> Table:
+        values = {j: column[rows] for j, column in self.values.items()}
+        return Table(self.codes.take(rows, axis=1), self.n_levels, values, self.weights[rows])
+
+    def take_columns(self, columns: Sequence[int] | np.ndarray) -> Table:
+        columns = np.asarray(columns, dtype=np.intp)
+        values = {i: self.values[j] for i, j in enumerate(columns.tolist()) if j in self.values}
+        return Table(self.codes[columns], self.n_levels[columns], values, self.weights)
+
+    def without_empty_rows(self) -> Table:
+        """Drop the rows that have no weight or no value."""
+        kept = (self.codes.max(axis=0) != MISSING) & (self.weights > 0)
+        return self if kept.all() else self.take_rows(np.flatnonzero(kept))
+
+    def patterns(self) -> tuple[Table, np.ndarray]:
+        """Return the distinct rows, sorted and weighted, and the pattern of each row."""
+        # Big-endian bytes sort as their numbers do, whatever the machine.
+        parts = [np.ascontiguousarray(self.codes.T, dtype=">i2").view(np.uint8)]
+        for column in self.values.values():
+            parts.append((np.nan_to_num(column) + 0.0).astype(">f8")[:, None].view(np.uint8))
+        rows = np.hstack(parts)
+        keys = rows.view(np.dtype((np.void, rows.shape[1]))).ravel()
+        _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
+        weights = np.bincount(inverse, self.weights, len(first))
+        return replace(self.take_rows(first), weights=weights), inverse
+
+    def bin_edges(self, max_bins: int) -> dict[int, np.ndarray]:
+        """Return cut points at the weighted quantiles of each continuous column."""
+        edges = {}
+        for j, column in self.values.items():
+            present = ~np.isnan(column)
+            distinct, inverse = np.unique(column[present], return_inverse=True)
+            cuts = np.arange(len(distinct) - 1)
+            if len(distinct) > max_bins:
+                mass = np.bincount(inverse, self.weights[present]).cumsum()
+                targets = mass[-1] * np.arange(1, max_bins) / max_bins
+                cuts = np.unique(np.searchsorted(mass, targets).clip(max=len(distinct) - 2))
+            edges[j] = distinct[cuts] / 2 + distinct[cuts + 1] / 2
+        return edges
+
+    def binned(self, edges: dict[int, np.ndarray]) -> Table:
+        """Return the table with its continuous columns cut at ``edges``; codes rise with value."""
+        if not self.values:
+            return self
+        codes, n_levels = self.codes.copy(), self.n_levels.copy()
+        for j, column in self.values.items():
+            codes[j] = np.where(np.isnan(column), MISSING, np.searchsorted(edges[j], column))
+            n_levels[j] = len(edges[j]) + 1
+        return Table(codes, n_levels, {}, self.weights)

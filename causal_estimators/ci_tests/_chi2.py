@@ -1,0 +1,39 @@
+"""The chi-square tail in logs, for kernels; p-values themselves underflow on strong effects."""
+
+from __future__ import annotations
+
+import math
+
+from .._runtime import jit
+
+
+@jit
+def chi2_log_sf(statistic: float, dof: float) -> float:
+    """Return log P(chi-square with ``dof`` > statistic); 0 if there is no degree of freedom."""
+    if dof <= 0 or statistic <= 0:
+        return 0.0
+    if statistic == math.inf:
+        return -math.inf
+    a, x = dof / 2, statistic / 2
+    log_front = a * math.log(x) - x - math.lgamma(a)
+    if x < a + 1:  # The series of the lower tail.
+        term = total = 1 / a
+        n = a
+        while term > total * 1e-16:
+            n += 1
+            term *= x / n
+            total += term
+        return math.log1p(-min(total * math.exp(log_front), 1 - 1e-16))
+    # The continued fraction of the upper tail, by Lentz's method.
+    b = x + 1 - a
+    c, d = 1e300, 1 / b
+    fraction = d
+    for i in range(1, 100_000):
+        numerator = -i * (i - a)
+        b += 2
+        d = 1 / (numerator * d + b)
+        c = b + numerator / c
+        fraction *= c * d
+        if abs(c * d - 1) < 1e-15:
+            break
+    return log_front + math.log(fraction)
