@@ -9,9 +9,11 @@ from typing import Any, TypeVar, cast
 
 import numba
 from joblib import Parallel, delayed, effective_n_jobs
+from numba.extending import intrinsic
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Class = TypeVar("_Class", bound=type)
+_NO_JIT = getattr(numba.config, "DISABLE_JIT", False)
 
 
 def jit(function: _Function | None = None, **options: Any) -> Any:
@@ -23,6 +25,15 @@ def jit(function: _Function | None = None, **options: Any) -> Any:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # No cache folder is writable.
         return numba.njit(**options)(function)
+
+
+@intrinsic
+def _ctpop(typing_context: Any, word: Any) -> Any:
+    return numba.int64(numba.uint64), lambda context, builder, _, args: builder.ctpop(args[0])
+
+
+# The number of set bits of a uint64, as one instruction inside kernels.
+popcount: Any = (lambda word: int(word).bit_count()) if _NO_JIT else _ctpop
 
 
 def public(module: str) -> Callable[[_Class], _Class]:

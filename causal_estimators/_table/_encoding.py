@@ -124,9 +124,7 @@ def encode_table(
     estimator: BaseEstimator, schema: Schema, X: Any, y: Any, sample_weight: Any
 ) -> Table:
     """Encode new rows by a schema. Every row is kept; without y, the target is missing."""
-    X = as_table(X)
-    _check_names(estimator, X)
-    validate_data(estimator, X, reset=False, skip_check_array=True)
+    X = check_columns(estimator, X)
     n_rows = X.shape[0]
     columns = split_columns(X)
     if schema.has_target:
@@ -148,8 +146,10 @@ def encode_table(
     return Table(codes, _count_levels(schema.labels), values, read_weights(sample_weight, n_rows))
 
 
-def _check_names(estimator: BaseEstimator, X: Any) -> None:
-    """Name the columns that moved, which scikit-learn's own message does not."""
+def check_columns(estimator: BaseEstimator, X: Any) -> Any:
+    """Return X as a table, if it has the columns that ``fit`` saw."""
+    X = as_table(X)
+    # scikit-learn's own message does not say which columns moved.
     before, now = list(getattr(estimator, "feature_names_in_", [])), list(getattr(X, "columns", []))
     if before != now and len(before) == len(now) and set(before) == set(now):
         moved = [name for name, old in zip(now, before, strict=True) if name != old]
@@ -158,6 +158,7 @@ def _check_names(estimator: BaseEstimator, X: Any) -> None:
             "Feature names must be in the same order as they were in fit.\n"
             f"Out of place: {listed(moved)}."
         )
+    return validate_data(estimator, X, reset=False, skip_check_array=True)
 
 
 def _look_up(cells: Cells, labels: np.ndarray) -> np.ndarray:

@@ -96,9 +96,9 @@ def split_columns(X: Any) -> list[Any]:
     if isinstance(X, np.ndarray):
         return list(X.T)
     if isinstance(X, pd.DataFrame):
-        if isinstance(dtype := X.dtypes.iloc[0], np.dtype) and (X.dtypes.to_numpy() == dtype).all():
-            if dtype.kind in "iuf" and X.size < 10**7:  # One call is quicker than a Series each.
-                return list(X.to_numpy().T)
+        first, *others = set(X.dtypes.tolist())
+        if not others and isinstance(first, np.dtype) and first.kind in "iuf" and X.size < 10**7:
+            return list(X.to_numpy().T)  # One call is quicker than a Series for each column.
         return [column.array for _, column in X.items()]
     return [_from_series(column) for column in nw.from_native(X, eager_only=True).iter_columns()]
 

@@ -39,6 +39,8 @@ class BoundTest:
 
     # A guess at the time of one test. It decides how work is shared out, never a result.
     seconds_per_test = 1e-3
+    # False for an oracle, to which constant and copied columns are like any other.
+    reads_data = True
 
     def log_p(self, x: int, y: int, given: np.ndarray) -> float:
         """Return the log p-value, or ``UNINFORMATIVE``."""

@@ -76,6 +76,17 @@ class Marks:
         self.lines[a].add(b)
         self.lines[b].add(a)
 
+    def join(self, a: int, b: int) -> None:
+        for neighbours in (self.lines, self.adjacent):
+            neighbours[a].add(b)
+            neighbours[b].add(a)
+
+    def remove(self, a: int, b: int) -> None:
+        """Remove the undirected edge a - b."""
+        for neighbours in (self.lines, self.adjacent):
+            neighbours[a].remove(b)
+            neighbours[b].remove(a)
+
     def v_structures(self) -> Iterator[tuple[int, int, int]]:
         """Yield each ``(x, z, y)`` with x -> z <- y and x, y not adjacent."""
         for z, parents in enumerate(self.parents):

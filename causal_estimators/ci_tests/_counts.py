@@ -1,0 +1,165 @@
+"""Tests on contingency tables: the paper's G-square, and Pearson's chi-square."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from .._runtime import jit, public
+from .._table import Table
+from .._table._counting import Counter, Tally, count_cells, make_counter, make_tally
+from ._base import UNINFORMATIVE, Batch, BoundTest, CITest, refuse_columns
+from ._chi2 import chi2_log_sf
+
+
+class _CountTest(CITest):
+    _pearson: bool
+
+    def __init__(self, dof: str = "observed"):
+        self.dof = dof
+
+    def _bind(self, table: Table, names: Sequence[str]) -> BoundTest:
+        if self.dof not in ("observed", "full"):
+            raise ValueError(f"dof must be 'observed' or 'full', got {self.dof!r}.")
+        advice = (
+            "it counts categories, and these are continuous. Use ConditionalGaussian, FisherZ "
+            "or KernelTest, or list the columns in categorical_features."
+        )
+        refuse_columns(self, names, table.n_levels == 0, advice)
+        return _BoundCounts(table, self._pearson, self.dof == "full")
+
+
+@public("causal_estimators.ci_tests")
+class GSquare(_CountTest):
+    """The likelihood-ratio test for categorical columns, and the paper's choice.
+
+    Parameters
+    ----------
+    dof : {"observed", "full"}, default="observed"
+        How degrees of freedom are counted: stratum by stratum over the categories that occur
+        there, or as the textbook product over all of them, which is far more conservative on
+        sparse tables.
+
+    Examples
+    --------
+    >>> from causal_estimators.ci_tests import GSquare
+    >>> round(GSquare().p_value(list("aaaabbbb"), list("uuuvvvvv")), 3)
+    0.014
+    """
+
+    _pearson = False
+
+
+@public("causal_estimators.ci_tests")
+class ChiSquare(_CountTest):
+    """Pearson's test for categorical columns, without continuity correction.
+
+    Parameters
+    ----------
+    dof : {"observed", "full"}, default="observed"
+        How degrees of freedom are counted; see :class:`GSquare`.
+    """
+
+    _pearson = True
+
+
+class _BoundCounts(BoundTest):
+    def __init__(self, table: Table, pearson: bool, full_dof: bool):
+        self.counter, self.pearson, self.full_dof = make_counter(table), pearson, full_dof
+        weighted = len(self.counter.weights) > 0
+        self.seconds_per_test = 3e-7 + table.n_rows * (2e-9 if weighted else 2e-10)
+        # Terms are summed as integers, so that no order of rows, columns or codes can turn an
+        # exact tie into a near one.
+        total = max(table.weights.sum(), 1.0)
+        self.scale = 2.0 ** (60 - math.ceil(math.log2(total * max(table.n_levels.max(), 64))))
+        self.n_log_n = _tabulate_n_log_n(min(table.n_rows, 2**16), self.scale)
+
+    def run(self, batch: Batch, log_alpha: float) -> np.ndarray:
+        results = np.full(len(batch.sets), np.nan)
+        margins = np.zeros((2, self.counter.n_levels.max()))
+        settings = (self.pearson, self.full_dof, self.scale, self.n_log_n)
+        _run(self.counter, make_tally(self.counter), margins, *settings, *batch, log_alpha, results)
+        return results
+
+
+@jit
+def _tabulate_n_log_n(largest: int, scale: float) -> np.ndarray:
+    table = np.zeros(largest + 1, dtype=np.int64)
+    for n in range(1, largest + 1):
+        table[n] = int(n * math.log(n) * scale)
+    return table
+
+
+@jit
+def _n_log_n(n: float, scale: float, table: np.ndarray) -> int:
+    if n < len(table) and n == int(n):
+        return table[int(n)]
+    return int(n * math.log(n) * scale)
+
+
+@jit
+def _statistic(
+    tally: Tally, n_cells: int, margins: np.ndarray, pearson: bool, scale: float, table: np.ndarray
+) -> tuple[float, int]:
+    """Return the statistic and the observed degrees of freedom. ``margins`` stays zero."""
+    cells, counts = tally.cells, tally.counts
+    total, dof, begin = 0, 0, 0
+    while begin < n_cells:
+        end, n, n_x, n_y = begin, 0.0, 0, 0
+        while end < n_cells and cells[end, 0] == cells[begin, 0]:
+            n_x += margins[0, cells[end, 1]] == 0
+            n_y += margins[1, cells[end, 2]] == 0
+            margins[0, cells[end, 1]] += counts[end]
+            margins[1, cells[end, 2]] += counts[end]
+            n += counts[end]
+            end += 1
+        dof += (n_x - 1) * (n_y - 1)
+        if pearson:
+            total -= int(n * scale)
+            for c in range(begin, end):
+                expected = margins[0, cells[c, 1]] * margins[1, cells[c, 2]] / n
+                total += int(counts[c] ** 2 / expected * scale)
+        else:
+            total += _n_log_n(n, scale, table)
+        for c in range(begin, end):
+            if not pearson:
+                total += _n_log_n(counts[c], scale, table)
+            for side in range(2):
+                if margins[side, cells[c, side + 1]] > 0 and not pearson:
+                    total -= _n_log_n(margins[side, cells[c, side + 1]], scale, table)
+                margins[side, cells[c, side + 1]] = 0.0
+        begin = end
+    return (1 if pearson else 2) * (total / scale), dof
+
+
+@jit
+def _run(
+    counter: Counter,
+    tally: Tally,
+    margins: np.ndarray,
+    pearson: bool,
+    full_dof: bool,
+    scale: float,
+    n_log_n: np.ndarray,
+    xs: np.ndarray,
+    ys: np.ndarray,
+    starts: np.ndarray,
+    sets: np.ndarray,
+    log_alpha: float,
+    results: np.ndarray,
+) -> None:
+    for pair in range(len(xs)):
+        x, y = xs[pair], ys[pair]
+        for s in range(starts[pair], starts[pair + 1]):
+            n_cells = count_cells(counter, x, y, sets[s], tally)
+            statistic, observed = _statistic(tally, n_cells, margins, pearson, scale, n_log_n)
+            dof = float(observed)
+            if full_dof:
+                dof = (counter.n_levels[x] - 1.0) * (counter.n_levels[y] - 1.0)
+                for column in sets[s]:
+                    dof *= counter.n_levels[column]
+            results[s] = chi2_log_sf(statistic, dof) if observed else UNINFORMATIVE
+            if results[s] > log_alpha:
+                break

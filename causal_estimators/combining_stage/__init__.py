@@ -1,0 +1,5 @@
+"""Causal discovery by the Combining Stage algorithm."""
+
+from ._estimator import CombiningStageEstimator
+
+__all__ = ["CombiningStageEstimator"]

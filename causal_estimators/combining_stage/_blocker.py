@@ -1,0 +1,100 @@
+"""The Minimal Blocker Condition (Theorem 1) and its k-MBC form (section 3.2).
+
+A neighbour Z of X can be a minimal blocker for the pair X, Y only if it lies on a path from X to
+Y that is free of known v-structures. Listing paths is exponential, so walks are searched instead,
+with (previous node, node) as the state. Every path is a walk, so no needed set is ever skipped.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .._runtime import jit, popcount
+from ._evidence import Evidence, in_set
+
+# The words that the walks of one order may read. A search that runs out of its share lets its
+# neighbour pass, which costs tests and never correctness. Only huge dense graphs get there.
+_MAX_WORK = 20_000_000
+
+
+def pack_rows(matrix: np.ndarray) -> np.ndarray:
+    """Return each row of a boolean matrix as a bit set."""
+    packed = np.zeros((len(matrix), -(-matrix.shape[1] // 64) * 8), dtype=np.uint8)
+    packed[:, : -(-matrix.shape[1] // 8)] = np.packbits(matrix, axis=1, bitorder="little")
+    return packed.view(np.uint64)
+
+
+def minimal_blockers(
+    adjacent: np.ndarray, first: np.ndarray, neighbours: np.ndarray, evidence: Evidence, k: int
+) -> np.ndarray:
+    """Return, for each entry Z of each X's neighbours, the bit set of the Y for which it passes.
+
+    V-structures are known from separating sets of at most ``k`` members. No rows means that all
+    pass.
+    """
+    edges = pack_rows(adjacent)
+    max_steps = _MAX_WORK // max(len(neighbours) * edges.shape[1], 1)
+    if max_steps < 2:
+        return edges[:0]
+    known = evidence.separated & (evidence.size <= k)
+    marginal = known & (evidence.size == 0)
+    reached = np.zeros((len(neighbours), edges.shape[1]), dtype=np.uint64)
+    apart = (pack_rows(marginal), pack_rows(known & ~marginal))
+    _walk(first, neighbours, edges, *apart, *evidence.sets, max_steps, reached)
+    return reached
+
+
+@jit
+def _walk(
+    first: np.ndarray,
+    neighbours: np.ndarray,
+    edges: np.ndarray,
+    marginal: np.ndarray,
+    conditional: np.ndarray,
+    size: np.ndarray,
+    start: np.ndarray,
+    members: np.ndarray,
+    max_steps: int,
+    reached: np.ndarray,
+) -> None:
+    n_nodes, n_words = edges.shape
+    one = np.uint64(1)
+    # The steps out of each node that the current search, named by ``owner``, has yet to take.
+    untaken = np.empty((n_nodes, n_words), dtype=np.uint64)
+    owner = np.zeros(n_nodes, dtype=np.int64)
+    queue = np.empty((len(neighbours) + 1, 2), dtype=np.int64)
+    for x in range(n_nodes):
+        for entry in range(first[x], first[x + 1]):
+            queue[0, 0], queue[0, 1] = x, neighbours[entry]
+            head, tail, n_wanted = 0, 1, first[x + 1] - first[x] - 1
+            while head < tail and n_wanted > 0 and head < max_steps:
+                before, node = queue[head, 0], queue[head, 1]
+                head += 1
+                if owner[node] != entry + 1:
+                    owner[node] = entry + 1
+                    for w in range(n_words):
+                        untaken[node, w] = edges[node, w]
+                    for closed in (x, neighbours[entry]):
+                        untaken[node, closed >> 6] &= ~(one << np.uint64(closed & 63))
+                for w in range(n_words):
+                    steps = untaken[node, w] & ~marginal[before, w]
+                    if w == before >> 6:
+                        steps &= ~(one << np.uint64(before & 63))
+                    rest = steps if tail < max_steps else steps & conditional[before, w]
+                    while rest:
+                        bit = rest & ~(rest - one)
+                        rest ^= bit
+                        after = 64 * w + popcount(bit - one)
+                        if bit & conditional[before, w] and not in_set(
+                            node, before, after, size, start, members
+                        ):
+                            steps ^= bit  # before -> node <- after
+                        else:
+                            queue[tail, 0], queue[tail, 1] = node, after
+                            tail += 1
+                    untaken[node, w] &= ~steps
+                    n_wanted -= popcount(steps & edges[x, w] & ~reached[entry, w])
+                    reached[entry, w] |= steps
+            if head >= max_steps:
+                for w in range(n_words):
+                    reached[entry, w] = edges[x, w]

@@ -1,0 +1,120 @@
+"""The conditioning sets of one order, handed out a few at a time in the paper's order of trial."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .._runtime import jit
+from ..ci_tests._base import Batch
+from ._evidence import in_set
+
+DONE = 2
+
+
+def neighbour_lists(adjacent: np.ndarray, by_strength: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return ``first`` and ``neighbours``: X's are ``neighbours[first[X]:first[X + 1]]``.
+
+    They come most strongly associated first, which is heuristic 3 of the PC algorithm.
+    """
+    present = np.take_along_axis(adjacent, by_strength, axis=1)
+    return np.append(0, present.sum(axis=1).cumsum()), by_strength[present].astype(np.int64)
+
+
+class Candidates:
+    """Where each pair has got to among the subsets of its two endpoints' neighbours.
+
+    ``cursor[pair]`` is the side (0 for x, 1 for y, then ``DONE``) and the positions of the next
+    subset. ``graph`` holds the frozen arguments of ``_fill``.
+    """
+
+    def __init__(self, x: np.ndarray, y: np.ndarray, order: int, graph: tuple):
+        self.x, self.y, self.order, self.graph = x, y, order, graph
+        self.cursor = np.tile(np.append(0, np.arange(order)), (len(x), 1))
+
+    def unfinished(self, pairs: np.ndarray) -> np.ndarray:
+        return pairs[self.cursor[pairs, 0] != DONE]
+
+    def next_batch(self, pairs: np.ndarray, quota: int) -> tuple[Batch, np.ndarray]:
+        """Return up to ``quota`` more sets for each of the pairs.
+
+        Also return how many sets the blocker condition has ruled out on each side.
+        """
+        sets = np.empty((len(pairs) * quota, self.order), dtype=np.int64)
+        starts, skipped = np.zeros(len(pairs) + 1, dtype=np.int64), np.zeros((len(pairs), 2))
+        x, y, cursor = self.x[pairs], self.y[pairs], self.cursor[pairs]
+        _fill(x, y, cursor, quota, *self.graph, starts, sets, skipped)
+        self.cursor[pairs] = cursor
+        return Batch(x, y, starts, sets[: starts[-1]]), skipped
+
+
+@jit
+def _fill(
+    xs: np.ndarray,
+    ys: np.ndarray,
+    cursor: np.ndarray,
+    quota: int,
+    first: np.ndarray,
+    neighbours: np.ndarray,
+    forbidden: np.ndarray,
+    blockers: np.ndarray,
+    screened: np.ndarray,
+    size: np.ndarray,
+    start: np.ndarray,
+    members: np.ndarray,
+    starts: np.ndarray,
+    sets: np.ndarray,
+    skipped: np.ndarray,
+) -> None:
+    order, n_sets = sets.shape[1], 0
+    pool = np.empty((2, len(first)), dtype=np.int64)
+    # For x's pool of the current pair: 2 * (pair + 1), plus 1 if the member passes.
+    in_first_pool = np.zeros(len(first), dtype=np.int64)
+    for pair in range(len(xs)):
+        at, stop = cursor[pair], n_sets + quota
+        for side in range(2):
+            if side > at[0]:
+                break
+            x, y = (xs[pair], ys[pair]) if side == 0 else (ys[pair], xs[pair])
+            # Those that pass go first, so a subset is wanted exactly if its first member passes.
+            n_passing, n_others = 0, 0
+            for entry in range(first[x], first[x + 1]):
+                z = neighbours[entry]
+                if z == y or forbidden[z, x]:  # The parents of x or those of y separate them.
+                    continue
+                if screened[y, z] and in_set(x, y, z, size, start, members):
+                    continue
+                passes = len(blockers) == 0 or (
+                    blockers[entry, y >> 6] >> np.uint64(y & 63) & np.uint64(1) != 0
+                )
+                if side == 0:
+                    in_first_pool[z] = 2 * (pair + 1) + passes
+                pool[0, n_passing] = pool[1, n_others] = z
+                n_passing += passes
+                n_others += not passes
+            for i in range(n_others):
+                pool[0, n_passing + i] = pool[1, i]
+            n_pool = n_passing + n_others
+            skipped[pair, side] = 1.0
+            for i in range(order):
+                skipped[pair, side] *= max(n_others - i, 0) / (i + 1)
+            while side == at[0]:
+                if at[1] >= n_passing or at[order] >= n_pool:
+                    at[0] += 1
+                    for i in range(order):
+                        at[i + 1] = i
+                    break
+                if n_sets == stop:
+                    break
+                shared, tried = side == 1, False
+                for i in range(order):
+                    z = sets[n_sets, i] = pool[0, at[i + 1]]
+                    shared &= in_first_pool[z] >> 1 == pair + 1
+                    tried |= in_first_pool[z] & 1 == 1
+                n_sets += not (shared and tried)
+                i = order  # On to the next subset, in lexicographic order.
+                while i > 1 and at[i] == n_pool - 1 - order + i:
+                    i -= 1
+                at[i] += 1
+                for j in range(i + 1, order + 1):
+                    at[j] = at[j - 1] + 1
+        starts[pair + 1] = n_sets

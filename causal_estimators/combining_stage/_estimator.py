@@ -1,0 +1,377 @@
+"""The scikit-learn face of the Combining Stage algorithm."""
+
+from __future__ import annotations
+
+import math
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.feature_selection import SelectorMixin
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted
+from tqdm import tqdm
+
+from .._base import TableEstimator, check_between, check_flag, check_integer, check_n_jobs
+from .._runtime import Workers, public
+from .._table import Table, listed, select_columns, warn
+from .._table._encoding import check_columns
+from ..ci_tests._base import bind
+from ..graph import PDAG
+from . import _network
+from ._algorithm import Settings, combining_stage
+from ._effect import effects
+from ._evidence import Evidence
+from ._explanation import Explanation, Grounds, explain
+from ._families import Family
+from ._knowledge import read_knowledge
+from ._preparation import default_test, joinable_copies, name_order, set_aside
+from ._testing import Tester, default_budget
+
+
+@public("causal_estimators")
+class CombiningStageEstimator(SelectorMixin, TableEstimator):
+    """Causal discovery by Isozaki's Combining Stage algorithm.
+
+    The graph is causal only if the truth is acyclic, no common cause is missing from the table,
+    and every independence in the data stems from the graph. See :doc:`/combining_stage`.
+
+    Parameters
+    ----------
+    significance_level : float, default=0.01
+        An edge goes when a test's p-value is above this. Lower values give sparser graphs.
+    k : int or None, default=0
+        The paper's k-MBC: the highest test order whose v-structures may prune later tests. None
+        means every order. It does not limit conditioning sets; ``max_cond_vars`` does.
+    ci_test : CITest, callable or None, default=None
+        A test from :mod:`~causal_estimators.ci_tests`, or a function ``f(x, y, z)`` of two 1-D
+        arrays and a 2-D one that returns a p-value. None takes ``GSquare`` for categorical
+        tables, ``FisherZ`` for continuous ones and ``ConditionalGaussian`` for mixed ones.
+    max_cond_vars : int or None, default=None
+        The size of the largest conditioning set.
+    blocker_condition : bool, default=True
+        False prunes no tests, which is PC-stable with this package's orientation.
+    refine : bool, default=False
+        Follow the search with a score-based one that starts from its graph.
+    required_edges, forbidden_edges : list of (str, str), default=None
+        Arrows ``(cause, effect)`` that the graph must, or may not, have.
+    tiers : list of list of str, default=None
+        Groups of columns, earliest first. No arrow leads from a later group to an earlier one.
+        Columns may be left out.
+    max_tests : int or None, default=None
+        The budget of conditional tests. Reaching it gives the graph so far and a warning. None
+        allows 150,000 and five more for each pair of columns.
+    categorical_features : "auto", "all", list or mask, default="auto"
+        Which numeric columns are categorical; text always is. See :doc:`/tables`.
+    n_jobs : int or None, default=None
+        The number of joblib workers that share the pairs. It never changes the result.
+    verbose : int, default=0
+        1 shows progress.
+    random_state : int, RandomState or None, default=None
+        Seeds refinement; nothing else is random. None takes a fixed seed, so fits repeat.
+
+    Attributes
+    ----------
+    graph_ : PDAG
+        The graph. With y, the target is its last node.
+    adjacency_matrix_ : ndarray of bool
+        In the order of ``graph_.nodes``: ``[i, j]`` alone is i -> j; with ``[j, i]`` the edge is
+        undirected.
+    separating_sets_ : dict
+        Maps ``frozenset({a, b})`` to a tuple of names, for each unjoined pair that a test
+        separated.
+    support_ : ndarray of bool
+        The columns of X that :meth:`transform` keeps.
+    n_ci_tests_ : int
+        The number of tests computed.
+    n_ci_tests_skipped_ : int
+        The number of candidate sets that the blocker condition ruled out.
+    is_categorical_ : ndarray of bool
+        Which columns of X are categorical.
+    categories_ : list
+        Each column's sorted categories: None if it is continuous, empty if it was left out.
+    n_features_in_ : int
+        The number of columns of X.
+    feature_names_in_ : ndarray of str
+        Their names, if X had any.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from causal_estimators import CombiningStageEstimator
+    >>> a, b, noise = np.random.default_rng(0).normal(size=(3, 500))
+    >>> CombiningStageEstimator().fit(np.column_stack([a, b, a + b + noise])).graph_
+    PDAG with 3 nodes, 2 directed and 0 undirected edges
+      x0 -> x2
+      x1 -> x2
+    """
+
+    _records: ClassVar = {
+        **TableEstimator._records,
+        "_table": Table,
+        "_evidence": Evidence,
+        "_grounds": Grounds,
+    }
+    _derived: ClassVar = ("separating_sets_", "_families")
+
+    def __init__(
+        self,
+        significance_level: float = 0.01,
+        k: int | None = 0,
+        *,
+        ci_test: Any = None,
+        max_cond_vars: int | None = None,
+        blocker_condition: bool = True,
+        refine: bool = False,
+        required_edges: Any = None,
+        forbidden_edges: Any = None,
+        tiers: Any = None,
+        max_tests: int | None = None,
+        categorical_features: Any = "auto",
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        random_state: Any = None,
+    ):
+        self.significance_level = significance_level
+        self.k = k
+        self.ci_test = ci_test
+        self.max_cond_vars = max_cond_vars
+        self.blocker_condition = blocker_condition
+        self.refine = refine
+        self.required_edges = required_edges
+        self.forbidden_edges = forbidden_edges
+        self.tiers = tiers
+        self.max_tests = max_tests
+        self.categorical_features = categorical_features
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> CombiningStageEstimator:
+        """Learn the graph.
+
+        Parameters
+        ----------
+        X : frame, array or list of rows
+            The table. A row with a missing cell is left out of the tests that need that cell.
+        y : array-like of shape (n_rows,), default=None
+            One more node, whose Markov blanket :meth:`transform` selects.
+        sample_weight : array-like of shape (n_rows,), default=None
+            Frequencies: weight 2 is the row twice.
+
+        Returns
+        -------
+        CombiningStageEstimator
+            This estimator.
+        """
+        with self._fitting():
+            self._check_parameters()
+            self._table = self._learn_table(X, y, sample_weight)
+            association = self._discover(self._table, self._schema.names)
+            self.support_ = self._select_features(association)
+        return self
+
+    def _check_parameters(self) -> None:
+        check_between(self.significance_level, "significance_level", 0, 1)
+        for name in ("k", "max_cond_vars", "max_tests"):
+            check_integer(getattr(self, name), name, 0, optional=True)
+        check_flag(self.blocker_condition, "blocker_condition")
+        check_flag(self.refine, "refine")
+        check_n_jobs(self.n_jobs)
+
+    def _settings(self, n_columns: int) -> Settings:
+        k = n_columns if self.k is None else min(self.k, n_columns)
+        state = 0 if self.random_state is None else self.random_state
+        return Settings(
+            k=k if self.blocker_condition else None,
+            max_order=n_columns if self.max_cond_vars is None else self.max_cond_vars,
+            seed=check_random_state(state).randint(2**31 - 1) if self.refine else None,
+        )
+
+    def _discover(self, table: Table, names: tuple[str, ...]) -> np.ndarray:
+        """Set the graph and its grounds; return each column's marginal log p with the last."""
+        knowledge = read_knowledge(names, self.required_edges, self.forbidden_edges, self.tiers)
+        test = bind(default_test(table) if self.ci_test is None else self.ci_test, table, names)
+        aside = set_aside(table, names, knowledge) if test.reads_data else {}
+        active = np.ones(len(names), dtype=bool)
+        active[list(aside)] = False
+        budget = default_budget(len(names)) if self.max_tests is None else int(self.max_tests)
+        log_alpha, copies = math.log(self.significance_level), joinable_copies(aside, knowledge)
+        progress = tqdm(desc="Combining Stage", unit=" tests", disable=not self.verbose)
+        with Workers(test, self.n_jobs) as workers, progress:
+            tester = Tester(workers, name_order(names), log_alpha, budget, progress)
+            found = combining_stage(
+                table, tester, knowledge, active, copies, self._settings(len(names))
+            )
+        if len(tester.unfinished):
+            warn(
+                f"The search used up its {budget:,} conditional tests, so the graph may have "
+                f"extra edges. The most crowded columns are "
+                f"{listed(names[j] for j in tester.crowded_columns())}. Set max_cond_vars, drop "
+                "some of them, or raise max_tests.",
+                ConvergenceWarning,
+            )
+        self.graph_ = PDAG._from_marks(names, found.marks)
+        self.adjacency_matrix_ = found.marks.to_matrix()
+        self.n_ci_tests_, self.n_ci_tests_skipped_ = tester.n_tests, tester.n_skipped
+        self._evidence = found.evidence
+        required = {(min(edge), max(edge)) for edge in np.argwhere(knowledge.required).tolist()}
+        self._grounds = Grounds(found.reasons, required, aside)
+        return found.marginal_log_p[-1]
+
+    def _select_features(self, log_p: np.ndarray) -> np.ndarray:
+        *features, target = self._schema.names
+        if not self._schema.has_target:
+            return np.ones(self.n_features_in_, dtype=bool)
+        support = np.isin(features, self.graph_.markov_blanket(target))
+        if not support.any():
+            best = min(name_order(features), key=log_p.__getitem__)
+            support[best] = True
+            warn(
+                f"No column is joined to '{target}'. transform keeps the one most associated "
+                f"with it, '{features[best]}'."
+            )
+        return support
+
+    @cached_property
+    def separating_sets_(self) -> dict[frozenset[str], tuple[str, ...]]:
+        check_is_fitted(self)
+        names, evidence = self.graph_.nodes, self._evidence
+        joined = self.adjacency_matrix_ | self.adjacency_matrix_.T
+        return {
+            frozenset((names[a], names[b])): tuple(names[z] for z in sorted(evidence.given(a, b)))
+            for a, b in np.argwhere(np.triu(evidence.separated & ~joined)).tolist()
+        }
+
+    @cached_property
+    def _families(self) -> list[Family]:
+        return _network.fit_network(self._table, self.graph_.to_dag()._marks)
+
+    def _get_support_mask(self) -> np.ndarray:
+        check_is_fitted(self)
+        return self.support_.copy()
+
+    def transform(self, X: Any) -> Any:
+        """Keep the target's Markov blanket, or every column if there was no target.
+
+        Parameters
+        ----------
+        X : frame, array or list of rows
+            A table with the columns seen in ``fit``.
+
+        Returns
+        -------
+        frame or ndarray
+            Those columns, unchanged: a frame of a frame, else an array.
+        """
+        support = self.get_support()
+        check_columns(self, X)
+        return select_columns(X, support)
+
+    def score_samples(self, X: Any, y: Any = None) -> np.ndarray:
+        """Return each row's log-likelihood under one DAG of the class, with smoothed parameters.
+
+        Parameters
+        ----------
+        X : frame, array or list of rows
+            The rows. Missing cells and unseen categories are summed out.
+        y : array-like of shape (n_rows,), default=None
+            The target, if ``fit`` had one. Without it, it is summed out.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            Finite log-likelihoods.
+        """
+        table = self._encode(X, y)
+        return _network.log_likelihood(self._families, table)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Return the mean of :meth:`score_samples`, by which graphs can be compared.
+
+        Parameters
+        ----------
+        X : frame, array or list of rows
+            The rows. Those that are wholly empty do not count.
+        y : array-like of shape (n_rows,), default=None
+            The target, if ``fit`` had one.
+        sample_weight : array-like of shape (n_rows,), default=None
+            Frequencies.
+
+        Returns
+        -------
+        float
+            The mean log-likelihood; higher is better.
+        """
+        table = self._encode(X, y, sample_weight).without_empty_rows()
+        if not table.n_rows:
+            return 0.0
+        scores = _network.log_likelihood(self._families, table)
+        return float(np.average(scores, weights=table.weights))
+
+    def explain(self, a: str, b: str) -> Explanation:
+        """Say why two columns are or are not joined, and why their edge points as it does.
+
+        Parameters
+        ----------
+        a, b : str
+            The names of two nodes of ``graph_``.
+
+        Returns
+        -------
+        Explanation
+            It prints as plain words, and has fields that a program can read.
+        """
+        i, j = self._pair(a, b)
+        return explain(self.graph_, self._evidence, self._grounds, i, j)
+
+    def effect(self, cause: str, outcome: str, *, confidence_level: float = 0.95) -> pd.DataFrame:
+        """Estimate a total causal effect under each parent set that the class allows (IDA).
+
+        It assumes that the graph is right, that no common cause is missing from the table, and,
+        where the cause or an adjusting column is continuous, that the outcome's mean is linear.
+        The intervals do not allow for the graph having been learnt from the same rows.
+
+        Parameters
+        ----------
+        cause, outcome : str
+            The names of two nodes of ``graph_``.
+        confidence_level : float, default=0.95
+            The coverage of the intervals.
+
+        Returns
+        -------
+        DataFrame
+            A row for each ``adjustment``, with the ``effect`` and its ``lower`` and ``upper``
+            bounds. The effect is the change in the outcome's mean, or in the probability of
+            ``outcome_level``, for one unit more of the cause, or for ``cause_level`` in place of
+            ``reference``. Columns of more than two categories take a row for each.
+            ``attrs["assumptions"]`` states the assumptions.
+        """
+        i, j = self._pair(cause, outcome)
+        check_between(confidence_level, "confidence_level", 0, 1)
+        return effects(self._table, self._schema, self.graph_._marks, i, j, confidence_level)
+
+    def _pair(self, a: str, b: str) -> tuple[int, int]:
+        check_is_fitted(self)
+        if a == b:
+            raise ValueError(f"Two different columns are needed, got {a!r} twice.")
+        return self._schema.index(a), self._schema.index(b)
+
+    def to_pgmpy(self) -> Any:
+        """Return the network behind :meth:`score` as a fitted pgmpy model.
+
+        Returns
+        -------
+        DiscreteBayesianNetwork or LinearGaussianBayesianNetwork
+            For a categorical or a continuous table; pgmpy has no model for a mixed one.
+        """
+        check_is_fitted(self)
+        return _network.to_pgmpy(self._families, self._schema)

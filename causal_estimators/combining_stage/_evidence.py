@@ -1,0 +1,75 @@
+"""The one test that the search remembers for each pair."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._runtime import jit
+
+UNTESTED = -1
+
+
+@dataclass
+class Evidence:
+    """For each pair, the test that separated it, or else the one that came closest.
+
+    The matrices are symmetric. The pair's conditioning set is ``size`` entries of ``members``
+    from ``start``; ``size`` is ``UNTESTED`` and ``log_p`` NaN where there was no test.
+    """
+
+    separated: np.ndarray
+    log_p: np.ndarray
+    size: np.ndarray
+    start: np.ndarray
+    members: np.ndarray
+
+    @classmethod
+    def empty(cls, n_nodes: int) -> Evidence:
+        shape = (n_nodes, n_nodes)
+        return cls(
+            np.zeros(shape, dtype=bool),
+            np.full(shape, np.nan),
+            np.full(shape, UNTESTED, dtype=np.int16),
+            np.zeros(shape, dtype=np.int32),
+            np.empty(0, dtype=np.int64),
+        )
+
+    def given(self, x: int, y: int) -> list[int]:
+        start = self.start[x, y]
+        return self.members[start : start + max(self.size[x, y], 0)].tolist()
+
+    def record(
+        self, x: np.ndarray, y: np.ndarray, log_p: np.ndarray, sets: np.ndarray, log_alpha: float
+    ) -> None:
+        """Keep each pair's new test if it is closer to independence than the old one."""
+        better = ~np.isnan(log_p) & ~(log_p <= self.log_p[x, y])
+        x, y, log_p, sets = x[better], y[better], log_p[better], sets[better]
+        start = len(self.members) + sets.shape[1] * np.arange(len(x))
+        self.members = np.append(self.members, sets)
+        for pair in ((x, y), (y, x)):
+            self.separated[pair] = log_p > log_alpha
+            self.log_p[pair], self.size[pair], self.start[pair] = log_p, sets.shape[1], start
+
+    def relabelled(self, nodes: np.ndarray) -> Evidence:
+        """Return the same evidence with ``nodes[i]`` renumbered as i."""
+        matrices = (self.separated, self.log_p, self.size, self.start)
+        separated, log_p, size, start = (m.take(nodes, 0).take(nodes, 1) for m in matrices)
+        return Evidence(separated, log_p, size, start, np.argsort(nodes)[self.members])
+
+    @property
+    def sets(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The conditioning sets, in the form that ``in_set`` takes."""
+        return self.size, self.start, self.members
+
+
+@jit(inline="always")
+def in_set(
+    node: int, x: int, y: int, size: np.ndarray, start: np.ndarray, members: np.ndarray
+) -> bool:
+    """Say whether a node is in the conditioning set recorded for x and y."""
+    found = False
+    for i in range(start[x, y], start[x, y] + size[x, y]):
+        found |= members[i] == node
+    return found

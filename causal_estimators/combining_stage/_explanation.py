@@ -1,0 +1,165 @@
+"""Why a pair is or is not joined, and why it points as it does."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+from .._runtime import public
+from .._table import listed
+from ..ci_tests._base import UNINFORMATIVE
+from ..graph import PDAG
+from ._evidence import UNTESTED, Evidence
+from ._orientation import Reason
+
+# {a} and {b} are the ends, cause first; the numbers are the nodes that the reason involves.
+_DIRECTIONS = {
+    "knowledge": "The direction was given, in required_edges, forbidden_edges or tiers.",
+    "v-structure": "The direction comes from the v-structure {0} -> {1} <- {2}: the set that "
+    "separates {0} from {2} does not include {1}.",
+    "refinement": "The direction comes from refinement, whose best graph has the v-structure "
+    "{0} -> {1} <- {2}.",
+    "meek 1": "The direction follows by Meek's rule 1: {0} -> {a}, and the reverse would make a "
+    "v-structure that was not found.",
+    "meek 2": "The direction follows by Meek's rule 2: arrows already lead from {a} to {b}, so "
+    "the reverse would close a cycle.",
+    "meek 3": "The direction follows by Meek's rule 3: {0} and {1} both point at {b}, and the "
+    "reverse would force a cycle or a v-structure at {a}.",
+    "meek 4": "The direction follows by Meek's rule 4: {0} -> {1} -> {b}, and the reverse would "
+    "force a cycle or a v-structure at {a}.",
+    "class": "It stays undirected because nothing that was found tells its two directions apart.",
+    "conflict": "It stays undirected because its v-structure {0} -> {1} <- {2} lost to one with "
+    "a higher p-value, or to the knowledge given.",
+    "unreliable": "It stays undirected because its direction is unreliable: {0} and {2} each "
+    "form a v-structure with {3} at {1}, but not with each other.",
+}
+_GROUNDS = {
+    "separated": "They test as independent {test}.",
+    "dependent": "No test separated them; the weakest dependence was {test}.",
+    "required": "The edge is in required_edges, so it was not tested.",
+    "forbidden": "Both directions are ruled out by forbidden_edges or tiers, so the pair was not "
+    "tested.",
+    "cycle": "No test separated them (the weakest dependence was {test}), but the one direction "
+    "allowed would close a cycle.",
+    "added": "They test as independent {test}, but refinement found that the edge improves the "
+    "score.",
+    "removed": "No test separated them (the weakest dependence was {test}), but refinement found "
+    "a better score without the edge.",
+    "constant": "{aside} is constant, empty or an identifier, so it was left out of the search.",
+    "copy": "{aside} is a copy of {original}, which took its place in the search.",
+}
+
+
+@public("causal_estimators.inspection")
+@dataclass(frozen=True, repr=False)
+class Explanation:
+    """The grounds for one pair's part in a graph. Printing it gives them in words.
+
+    Attributes
+    ----------
+    a, b : str
+        The two columns, as asked.
+    edge : {"->", "<-", "--", None}
+        The edge between a and b; None if there is none.
+    reason : str
+        Why there is an edge: ``"dependent"``, ``"required"``, ``"added"`` (by refinement) or
+        ``"copy"``. Why there is none: ``"separated"``, ``"forbidden"``, ``"cycle"``,
+        ``"removed"`` (by refinement), ``"constant"`` or ``"copy"``.
+    conditioning_set : tuple of str or None
+        The set of the test that separated the pair, or else of the one that came closest. None if
+        the pair was not tested.
+    p_value : float or None
+        That test's p-value.
+    informative : bool or None
+        False if that test could not have shown dependence.
+    orientation : str or None
+        What directed the edge: ``"v-structure"``, ``"meek 1"`` to ``"meek 4"``, ``"knowledge"``
+        or ``"refinement"``. Why it is undirected: ``"class"``, ``"conflict"`` or ``"unreliable"``.
+    involved : tuple of str
+        The columns behind ``orientation``, such as a v-structure's three.
+    text : str
+        All of this in words.
+    """
+
+    a: str
+    b: str
+    edge: str | None
+    reason: str
+    conditioning_set: tuple[str, ...] | None
+    p_value: float | None
+    informative: bool | None
+    orientation: str | None
+    involved: tuple[str, ...]
+    text: str
+
+    def __repr__(self) -> str:
+        return self.text
+
+
+@dataclass(frozen=True)
+class Grounds:
+    """What a fit knew besides its tests, by column number.
+
+    The pairs in ``reasons`` and ``required`` have the lower number first. ``aside`` maps a copy to
+    its original, and a constant column to None.
+    """
+
+    reasons: dict[tuple[int, int], Reason]
+    required: set[tuple[int, int]]
+    aside: dict[int, int | None]
+
+
+def explain(graph: PDAG, evidence: Evidence, grounds: Grounds, i: int, j: int) -> Explanation:
+    marks, pair = graph._marks, (min(i, j), max(i, j))
+    quoted = [f"'{name}'" for name in graph.nodes]
+    edge = "->" if j in marks.children[i] else "<-" if j in marks.parents[i] else None
+    edge = "--" if j in marks.lines[i] else edge
+    kind, involved = grounds.reasons.get(pair, ("class", ()))
+    aside = [node for node in pair if node in grounds.aside]
+
+    given = p_value = informative = None
+    details = {}
+    if evidence.size[pair] != UNTESTED:
+        given = tuple(graph.nodes[node] for node in sorted(evidence.given(i, j)))
+        p_value, informative = (
+            math.exp(evidence.log_p[pair]),
+            bool(evidence.log_p[pair] != UNINFORMATIVE),
+        )
+        shown = f"p = {p_value:.3g}" if p_value > 1e-300 else "p < 1e-300"
+        details["test"] = f"given {listed(given, len(given)) or 'nothing'} ({shown})"
+        if evidence.separated[pair]:
+            reason = "added" if edge else "separated"
+        else:
+            reason = "dependent" if edge else "cycle" if kind == "cycle" else "removed"
+    elif pair in grounds.required:
+        reason = "required"
+    elif aside:
+        original = grounds.aside[aside[0]]
+        reason, details["aside"] = "constant" if original is None else "copy", quoted[aside[0]]
+        details["original"] = "" if original is None else quoted[original]
+    else:
+        reason = "forbidden"
+
+    tail, head = (j, i) if edge == "<-" else (i, j)
+    a, b = quoted[tail], quoted[head]
+    verdict = f"{a} {edge.replace('<-', '->')} {b}." if edge else f"{a} and {b} are not joined."
+    sentences = [verdict, _GROUNDS[reason].format(**details)]
+    if informative is False:
+        sentences.append(
+            "That test was uninformative: in the rows that it had, one of the two did not vary "
+            "once the rest was fixed."
+        )
+    if edge:
+        sentences.append(_DIRECTIONS[kind].format(*(quoted[n] for n in involved), a=a, b=b))
+    return Explanation(
+        a=graph.nodes[i],
+        b=graph.nodes[j],
+        edge=edge,
+        reason=reason,
+        conditioning_set=given,
+        p_value=p_value,
+        informative=informative,
+        orientation=kind if edge else None,
+        involved=tuple(graph.nodes[node] for node in involved) if edge else (),
+        text=" ".join(sentences),
+    )

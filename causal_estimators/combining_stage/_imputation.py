@@ -1,0 +1,57 @@
+"""Fill the gaps of a table with draws from a network, so that it can be scored."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._table import MISSING, Table
+from ..graph._marks import Marks
+from ._families import Family, columns_of
+from ._network import fit_network
+
+_SWEEPS = 12
+_MAX_ROWS = 1_000_000
+
+
+def impute(table: Table, dag: Marks, rng: np.random.Generator) -> Table:
+    """Draw each missing cell given the rest of its row, by Metropolis steps."""
+    table = _unit_rows(table)
+    families = fit_network(table, dag)
+    columns = [column.copy() for column in columns_of(table)]
+    gaps = {j: np.flatnonzero(codes == MISSING) for j, codes in enumerate(table.codes)}
+
+    def cells(family: Family, rows: np.ndarray) -> dict[int, np.ndarray]:
+        return {j: columns[j][rows] for j in (family.child, *family.parents)}
+
+    def children_log_density(node: int, rows: np.ndarray) -> np.ndarray:
+        densities = (f.log_density(cells(f, rows)) for f in families if node in f.parents)
+        return sum(densities, np.zeros(len(rows)))
+
+    for sweep in range(_SWEEPS):
+        for family in families:
+            node, rows = family.child, gaps[family.child]
+            if not len(rows):
+                continue
+            proposal = family.draw(cells(family, rows), rng.uniform(1e-12, 1, len(rows)))
+            if sweep == 0:
+                columns[node][rows] = proposal
+                continue
+            current, before = columns[node][rows], children_log_density(node, rows)
+            columns[node][rows] = proposal
+            rejected = children_log_density(node, rows) - before < -rng.exponential(size=len(rows))
+            columns[node][rows[rejected]] = current[rejected]
+    codes = np.zeros_like(table.codes)
+    for j in np.flatnonzero(table.n_levels):
+        codes[j] = columns[j]
+    return replace(table, codes=codes, values={j: columns[j] for j in table.values})
+
+
+def _unit_rows(table: Table) -> Table:
+    """Sort the rows and split heavy ones, so that each unit of weight gets its own draw."""
+    distinct, _ = table.patterns()
+    unit = max(1.0, distinct.weights.sum() / max(_MAX_ROWS, distinct.n_rows))
+    n_parts = np.ceil(distinct.weights / unit).astype(np.intp)
+    parts = replace(distinct, weights=distinct.weights / n_parts)
+    return parts.take_rows(np.repeat(np.arange(distinct.n_rows), n_parts))

@@ -1,0 +1,121 @@
+"""Run batches of tests on the workers, within the budget."""
+
+from __future__ import annotations
+
+import math
+from itertools import pairwise
+
+import numpy as np
+from tqdm import tqdm
+
+from .._runtime import Workers, jit
+from ..ci_tests._base import Batch, BoundTest
+from ._candidates import Candidates
+
+# Starting a parallel call costs about 12 ms, and a chunk is how long Ctrl-C may have to wait.
+_MIN_PARALLEL_SECONDS = 0.05
+_CHUNK_SECONDS = 0.05
+_CHUNKS_PER_WORKER = 4
+_FIRST_QUOTA, _MAX_QUOTA = 8, 256
+_MAX_BATCH = 4_000_000
+
+
+def default_budget(n_columns: int) -> int:
+    return 150_000 + 5 * math.comb(n_columns, 2)
+
+
+class Tester:
+    """Puts the search's questions to a bound test. Node i is the table's ``columns[i]``."""
+
+    def __init__(
+        self, workers: Workers, columns: np.ndarray, log_alpha: float, budget: int, progress: tqdm
+    ):
+        self.workers, self.columns, self.log_alpha = workers, columns, log_alpha
+        self.budget, self.progress = budget, progress
+        self.n_tests = self.n_skipped = 0
+        # The endpoints of the pairs that still had sets to try when the budget ran out.
+        self.unfinished = np.empty(0, dtype=np.int64)
+
+    def crowded_columns(self) -> list[int]:
+        """Return the columns whose pairs the budget cut short, those with most such pairs first."""
+        nodes, counts = np.unique(self.unfinished, return_counts=True)
+        return self.columns[nodes[np.argsort(-counts, kind="stable")]].tolist()
+
+    def test_marginally(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """Return the log p-value of each pair, given nothing. These tests are not budgeted."""
+        self.n_tests += len(x)
+        return self._run(Batch(x, y, np.arange(len(x) + 1), np.empty((len(x), 0), dtype=np.int64)))
+
+    def find_separators(self, candidates: Candidates) -> tuple[np.ndarray, np.ndarray]:
+        """Try each pair's sets until one separates it; return its highest log p and that set.
+
+        Pairs advance together in rounds, so the budget falls in the same place for any n_jobs.
+        """
+        n_pairs = len(candidates.x)
+        log_p = np.full(n_pairs, np.nan)
+        sets = np.zeros((n_pairs, candidates.order), dtype=np.int64)
+        skipped = np.zeros((n_pairs, 2))
+        pairs, quota = np.arange(n_pairs), _FIRST_QUOTA
+        while len(pairs):
+            share = min(quota, self.budget // len(pairs), max(_MAX_BATCH // len(pairs), 1))
+            batch, skipped[pairs] = candidates.next_batch(pairs, share)
+            n_tests = _keep_weakest(pairs, batch.starts, batch.sets, self._run(batch), log_p, sets)
+            self.n_tests += n_tests
+            self.budget -= n_tests
+            pairs = candidates.unfinished(pairs[~(log_p[pairs] > self.log_alpha)])
+            if share == 0:
+                self.unfinished = np.append(candidates.x[pairs], candidates.y[pairs])
+                break
+            quota = min(4 * quota, _MAX_QUOTA)
+        # A separated pair would have stopped short of the sets that were ruled out.
+        self.n_skipped += round(skipped[~(log_p > self.log_alpha)].sum())
+        return log_p, sets
+
+    def _run(self, batch: Batch) -> np.ndarray:
+        test: BoundTest = self.workers.shared
+        columns, starts = self.columns, batch.starts
+        x, y, sets = columns[batch.x], columns[batch.y], columns[batch.sets]
+        seconds = len(sets) * test.seconds_per_test * (1 + sets.shape[1]) / 2
+        n_chunks = 1
+        if seconds > _MIN_PARALLEL_SECONDS:
+            least = _CHUNKS_PER_WORKER * self.workers.n_workers
+            n_chunks = min(max(least, math.ceil(seconds / _CHUNK_SECONDS)), len(x))
+        cuts = np.searchsorted(starts, np.arange(n_chunks + 1) * len(sets) // n_chunks).tolist()
+        tasks = [
+            (
+                Batch(x[a:b], y[a:b], starts[a : b + 1] - starts[a], sets[starts[a] : starts[b]]),
+                self.log_alpha,
+            )
+            for a, b in pairwise(cuts)
+            if a < b
+        ]
+        results = np.concatenate([np.empty(0), *self.workers.map(_run_chunk, tasks)])
+        self.progress.update(np.count_nonzero(~np.isnan(results)))
+        return results
+
+
+def _run_chunk(test: BoundTest, task: tuple[Batch, float]) -> np.ndarray:
+    return test.run(*task)
+
+
+@jit
+def _keep_weakest(
+    pairs: np.ndarray,
+    starts: np.ndarray,
+    sets: np.ndarray,
+    results: np.ndarray,
+    best_log_p: np.ndarray,
+    best_sets: np.ndarray,
+) -> int:
+    """Update each pair's highest log p and its set; return the number of tests that were run."""
+    n_tests = 0
+    for i, pair in enumerate(pairs):
+        for s in range(starts[i], starts[i + 1]):
+            if math.isnan(results[s]):
+                break
+            n_tests += 1
+            if not results[s] <= best_log_p[pair]:
+                best_log_p[pair] = results[s]
+                for j in range(sets.shape[1]):
+                    best_sets[pair, j] = sets[s, j]
+    return n_tests

@@ -1,0 +1,113 @@
+"""Run the kernels on a tree: EM on the whole of it, or on a region between fixed messages."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from . import _kernels
+from ._lanes import LANES
+from ._tree import Tree
+
+# Passes over this many numbers take about a quarter of a second; Ctrl-C acts between them.
+_WORK_PER_CALL = 10**8
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What each row says about the leaves of a tree.
+
+    ``sources[leaf]`` is (its row of ``index``, its number of patterns, where its messages start
+    in ``values``, the weighted sum of the log factors that were taken out of them).
+    """
+
+    index: np.ndarray
+    values: np.ndarray
+    sources: dict[int, tuple[int, int, int, float]]
+    weights: np.ndarray
+
+
+def to_planes(messages: np.ndarray) -> np.ndarray:
+    """Lay out an array of shape (n_states, n_patterns) as the kernels want it."""
+    size, n_patterns = messages.shape
+    planes = np.zeros((-(-size // LANES), n_patterns, LANES))
+    for state in range(size):
+        planes[state // LANES, :, state % LANES] = messages[state]
+    return planes.ravel()
+
+
+def observe(codes: np.ndarray, n_levels: np.ndarray, weights: np.ndarray) -> Evidence:
+    """Return columns as evidence. A missing cell is a pattern that fits every level."""
+    parts, starts, end = [], {}, 0
+    for size in np.unique(n_levels).tolist():
+        parts.append(to_planes(np.hstack([np.ones((size, 1)), np.eye(size)])))
+        starts[size], end = end, end + len(parts[-1])
+    sources = {j: (j, size + 1, starts[size], 0.0) for j, size in enumerate(n_levels.tolist())}
+    index = np.ascontiguousarray(codes + 1, dtype=np.uint32)
+    return Evidence(index, np.concatenate(parts), sources, np.array(weights, dtype=np.float64))
+
+
+class Circuit:
+    """A tree, rooted and laid out for the kernels over the patterns of some evidence."""
+
+    def __init__(self, tree: Tree, evidence: Evidence, root: int):
+        self.evidence, self.latents = evidence, tree.latents
+        self.edges = list(tree.walk(root))
+        self.order = [root] + [child for _, child in self.edges]
+        fields = np.zeros((len(self.order), len(_kernels.NODE)), dtype=np.int64)
+        rows, self.offset, inner = [], 0.0, set(tree.latents)
+        for node in self.order:
+            if node in inner:
+                rows.append((tree.sizes[node], len(tree.joints[node]) - (node != root), 0, 0, 0))
+            else:
+                index, n_patterns, start, offset = evidence.sources[node]
+                rows.append((tree.sizes[node], 0, index, n_patterns, start))
+                self.offset += offset
+        fields[:, :5] = rows
+        self.nodes = fields.view(_kernels.NODE)[:, 0]
+
+        n_rows = len(evidence.weights)
+        self.index = np.empty((len(inner), n_rows), dtype=np.uint32)
+        self.links = np.empty(len(self.edges) * n_rows, dtype=np.uint32)
+        slots = np.empty((3, 1 << (2 * n_rows).bit_length()), dtype=np.int64)
+        n_work = _kernels.find_patterns(self.nodes, evidence.index, self.index, self.links, slots)
+        self.work = np.empty(n_work)
+        joints = [tree.joints[parent][child] for parent, child in self.edges]
+        self.tables = np.concatenate([tree.marginal(root), *joints], axis=None)
+        _kernels.normalise(self.nodes, self.tables)
+
+    def collect(self) -> None:
+        """Compute every node's message to the root."""
+        _kernels.collect(self.nodes, self.links, self.evidence.values, self.tables, self.work)
+
+    def run_em(self, smoothing: float, max_iter: int, tol: float, goal: float = -math.inf) -> float:
+        """Improve the tables and return their log-likelihood: -inf if it is not finite.
+
+        EM stops when an iteration gains less than ``tol``, or ``goal`` looks out of reach. The
+        first iteration only evaluates the tables as they are.
+        """
+        evidence, spare = self.evidence, np.empty((4, len(self.tables)))
+        arrays = (self.nodes, self.links, evidence.values, self.tables, self.work, evidence.weights)
+        per_call = max(4, _WORK_PER_CALL // (len(self.work) + len(self.links)))
+        for done in range(0, max_iter, per_call):
+            log_likelihood, finished = _kernels.maximise(
+                *arrays, spare, smoothing, min(per_call, max_iter - done), tol, goal - self.offset
+            )
+            if finished:
+                break
+        return log_likelihood + self.offset
+
+    def tree(self) -> Tree:
+        """Return the tree with the tables as they now are."""
+        tree, sizes = Tree(), self.nodes["size"].tolist()
+        tree.latents = list(self.latents)
+        end = sizes[0]
+        marginals = {self.order[0]: self.tables[:end]}
+        for (parent, child), size in zip(self.edges, sizes[1:], strict=True):
+            start, end = end, end + len(marginals[parent]) * size
+            joint = marginals[parent][:, None] * self.tables[start:end].reshape(-1, size)
+            tree.join(parent, child, joint)
+            marginals[child] = joint.sum(axis=0)
+        return tree

@@ -1,0 +1,349 @@
+"""Compiled message passing and EM on a rooted tree whose leaves are fixed messages.
+
+A node's message depends only on the leaves below it, so it is computed once for each distinct
+pattern of those leaves. Messages are stored in planes of four states: state ``s`` of pattern ``p``
+is at ``(s // 4 * n_patterns + p) * 4 + s % 4``, and the states that pad a plane hold zero.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from .._runtime import jit
+from ._lanes import LANES, load, over, plus, splat, store, times, total
+
+# Nodes come in breadth-first order, so the children of each are adjacent.
+NODE = np.dtype(
+    [
+        (name, np.int64)
+        for name in (
+            "size",  # Its number of states.
+            "degree",  # Its number of children.
+            "index",  # Which row of the index gives the pattern of each row of data.
+            "n_patterns",
+            "below",  # Where P(pattern | state) starts: in `values` for a leaf, else in `work`.
+            "parent",
+            "first_child",
+            "table",  # Where P(state | parent's state) starts in `tables`.
+            "n_given",  # The number of rows of that table.
+            "shift",  # Where the log of the factor taken out of each pattern's message starts.
+            "inbox",  # Where its children's messages start, one slot for each of their patterns.
+            "outbox",  # Where the posterior weight that goes back to each slot starts.
+            "n_slots",
+            "slot",  # Its first slot in its parent's boxes.
+            "links",  # Where the slots of each of its patterns' children start in `links`.
+        )
+    ]
+)
+
+# `work` starts with one 4 x 4 tile of a table, and scratch space follows.
+_SCRATCH = LANES * LANES
+# With these three, no product of messages underflows before it is rescaled.
+_SMALLEST = 1e-15
+_RESCALE_BELOW = 1e-16
+_FACTORS = 8
+
+
+@jit
+def find_patterns(
+    nodes: np.ndarray, given: np.ndarray, index: np.ndarray, links: np.ndarray, slots: np.ndarray
+) -> int:
+    """Number the patterns of every inner node, lay out `work`, and return its length.
+
+    The leaves' patterns are in ``given``, and those of inner nodes go to ``index``. ``slots`` is
+    scratch space for a hash table, of shape (3, a power of two above twice the rows).
+    """
+    n_rows = given.shape[1]
+    keys, numbers, first_row = slots[0], slots[1], slots[2]
+    n_inner, n_tables, end, widest = 0, 0, 1, 0
+    for v in range(len(nodes)):
+        node = nodes[v]
+        node["first_child"], node["table"] = end, n_tables
+        node["n_given"] = nodes[node["parent"]]["size"] if v else 1
+        n_tables += node["n_given"] * node["size"]
+        for c in range(end, end + node["degree"]):
+            nodes[c]["parent"] = v
+        end += node["degree"]
+        if node["degree"]:
+            node["index"] = n_inner
+            n_inner += 1
+            widest = max(widest, (node["size"] + LANES - 1) // LANES * LANES)
+    n_work, n_links = _SCRATCH + (n_rows * widest + LANES), 0
+    for v in range(len(nodes) - 1, -1, -1):
+        node = nodes[v]
+        degree, first = node["degree"], node["first_child"]
+        if degree == 0:
+            continue
+        own, n = index[node["index"]], 1
+        for r in range(n_rows):
+            own[r] = 0
+        for c in range(first, first + degree):
+            child = nodes[c]
+            n_theirs = child["n_patterns"]
+            if v == 0 or 2 * max(n, n_theirs) > n_rows + 1:  # Too few repeats to pay.
+                n = n_rows
+                for r in range(n_rows):
+                    own[r] = first_row[r] = r
+                break
+            theirs = index[child["index"]] if child["degree"] else given[child["index"]]
+            direct = n * n_theirs <= len(keys)
+            for at in range(min(n * n_theirs, len(keys))):
+                keys[at] = -1
+            n = 0
+            for r in range(n_rows):
+                key = np.int64(own[r]) * n_theirs + np.int64(theirs[r])
+                at = key if direct else ((key % 2**31) * 2654435761 >> 16) & (len(keys) - 1)
+                while keys[at] != key:
+                    if keys[at] < 0:
+                        keys[at], numbers[at], first_row[n] = key, n, r
+                        n += 1
+                    else:
+                        at = (at + 1) & (len(keys) - 1)
+                own[r] = numbers[at]
+        n_slots = 0
+        for c in range(degree):
+            child = nodes[first + c]
+            theirs = index[child["index"]] if child["degree"] else given[child["index"]]
+            child["slot"] = n_slots
+            for p in range(n):
+                links[n_links + p * degree + c] = n_slots + theirs[first_row[p]]
+            n_slots += child["n_patterns"]
+        width = (node["size"] + LANES - 1) // LANES * LANES
+        node["n_patterns"], node["n_slots"], node["links"] = n, n_slots, n_links
+        node["below"] = n_work
+        node["inbox"] = node["below"] + width * n
+        node["outbox"] = node["inbox"] + width * n_slots
+        node["shift"] = node["outbox"] + width * n_slots
+        n_work = node["shift"] + (n + LANES - 1) // LANES * LANES
+        n_links += n * degree
+    return n_work
+
+
+@jit
+def _apply_table(
+    work: np.ndarray,
+    out: tuple[int, int, int, int],
+    source: np.ndarray,
+    into: tuple[int, int, int, int],
+    n_patterns: int,
+    tables: np.ndarray,
+    table: int,
+) -> None:
+    """Multiply each pattern's message by a table, from ``into`` in source to ``out`` in work.
+
+    Each side is (start, patterns in a plane, states, the table's stride along those states).
+    """
+    for o in range(0, out[2], LANES):
+        for i in range(0, into[2], LANES):
+            for cell in range(_SCRATCH):
+                row, column = i + cell // LANES, o + cell % LANES
+                inside = row < into[2] and column < out[2]
+                work[cell] = tables[table + row * into[3] + column * out[3]] if inside else 0.0
+            a, b, c, d = load(work, 0), load(work, 4), load(work, 8), load(work, 12)
+            to, x = out[0] + o * out[1], source[into[0] + i * into[1] :]
+            for p in range(n_patterns):
+                at = p * LANES
+                value = plus(
+                    plus(times(a, splat(x[at])), times(b, splat(x[at + 1]))),
+                    plus(times(c, splat(x[at + 2])), times(d, splat(x[at + 3]))),
+                )
+                store(work, to + at, plus(value, load(work, to + at)) if i else value)
+
+
+@jit
+def collect(
+    nodes: np.ndarray, links: np.ndarray, values: np.ndarray, tables: np.ndarray, work: np.ndarray
+) -> None:
+    """Pass messages to the root, whose own then holds P(state, row), rescaled."""
+    for v in range(len(nodes) - 1, -1, -1):
+        node = nodes[v]
+        size, degree, n, below = node["size"], node["degree"], node["n_patterns"], node["below"]
+        shift = work[node["shift"] :]
+        for first in range(0, degree, _FACTORS):
+            n_factors = min(_FACTORS, degree - first)
+            for s in range(0, size, LANES):
+                for lane in range(LANES):
+                    work[lane] = tables[s + lane] if v == 0 and s + lane < size else 1.0
+                start, inbox = load(work, 0), node["inbox"] + s * node["n_slots"]
+                for p in range(n):
+                    at, link = below + s * n + p * LANES, node["links"] + p * degree + first
+                    value = load(work, at) if first else start
+                    for c in range(n_factors):
+                        slot = np.int64(links[np.uint64(link + c)])
+                        value = times(value, load(work, inbox + slot * LANES))
+                    store(work, at, value)
+            for p in range(n):
+                value = load(work, below + p * LANES)
+                for s in range(LANES, size, LANES):
+                    value = plus(value, load(work, below + s * n + p * LANES))
+                if first == 0:
+                    shift[p] = 0.0
+                if total(value) < _RESCALE_BELOW:
+                    shift[p] += math.log(total(value))
+                    for s in range(0, size, LANES):
+                        at = below + s * n + p * LANES
+                        store(work, at, over(load(work, at), splat(total(value))))
+        if v:
+            parent = nodes[node["parent"]]
+            out = (parent["inbox"] + node["slot"] * LANES, parent["n_slots"], parent["size"], size)
+            source = work if degree else values
+            _apply_table(work, out, source, (below, n, size, 1), n, tables, node["table"])
+
+
+@jit
+def _weigh_rows(root: np.void, weights: np.ndarray, work: np.ndarray) -> float:
+    """Put weight / P(row) in the scratch space, and return the rescaled log-likelihood."""
+    n, size, below = len(weights), root["size"], root["below"]
+    log_likelihood, product, weight = 0.0, 1.0, 0.0
+    for r in range(n):
+        value = load(work, below + r * LANES)
+        for s in range(LANES, size, LANES):
+            value = plus(value, load(work, below + s * n + r * LANES))
+        # Rows are sorted by weight, so that a run of them shares one logarithm.
+        if weights[r] != weight or product < 1e-250:
+            log_likelihood += weight * math.log(product)
+            product, weight = 1.0, weights[r]
+        product *= total(value)
+        store(work, _SCRATCH + r * LANES, splat(weight / total(value)))
+    return log_likelihood + weight * math.log(product)
+
+
+@jit
+def distribute(
+    nodes: np.ndarray,
+    links: np.ndarray,
+    values: np.ndarray,
+    tables: np.ndarray,
+    work: np.ndarray,
+    weights: np.ndarray,
+    counts: np.ndarray,
+) -> float:
+    """After `collect`, fill in the expected counts of every table; return the log-likelihood."""
+    log_likelihood = _weigh_rows(nodes[0], weights, work)
+    for v in range(len(nodes)):
+        node, parent = nodes[v], nodes[nodes[v]["parent"]]
+        size, degree, n, below = node["size"], node["degree"], node["n_patterns"], node["below"]
+        inbox, outbox = parent["inbox"], parent["outbox"]
+        source = work if degree else values
+        for o in range(0, parent["size"] if v else 0, LANES):
+            plane = o * parent["n_slots"] + node["slot"] * LANES
+            for i in range(0, size, LANES):
+                a = b = c = d = splat(0.0)
+                x = source[below + i * n :]
+                for p in range(n):
+                    at = p * LANES
+                    ratio = load(work, outbox + plane + at)
+                    if i == 0:
+                        ratio = over(ratio, plus(load(work, inbox + plane + at), splat(1e-300)))
+                        store(work, outbox + plane + at, ratio)
+                    a = plus(a, times(ratio, splat(x[at])))
+                    b = plus(b, times(ratio, splat(x[at + 1])))
+                    c = plus(c, times(ratio, splat(x[at + 2])))
+                    d = plus(d, times(ratio, splat(x[at + 3])))
+                store(work, 0, a)
+                store(work, 4, b)
+                store(work, 8, c)
+                store(work, 12, d)
+                for row in range(min(LANES, parent["size"] - o)):
+                    for column in range(min(LANES, size - i)):
+                        at = node["table"] + (o + row) * size + i + column
+                        counts[at] = work[column * LANES + row] * tables[at]
+        if degree == 0:
+            continue
+        if v:
+            into = (outbox + node["slot"] * LANES, parent["n_slots"], parent["size"], size)
+            _apply_table(work, (_SCRATCH, n, size, 1), work, into, n, tables, node["table"])
+        shift, first_link = work[node["shift"] :], node["links"]
+        for s in range(0, size, LANES):
+            outbox, above = node["outbox"] + s * node["n_slots"], _SCRATCH + (s * n if v else 0)
+            mass = shifted = splat(0.0)
+            for slot in range(node["n_slots"]):
+                store(work, outbox + slot * LANES, mass)
+            for p in range(n):
+                value = times(load(work, above + p * LANES), load(work, below + s * n + p * LANES))
+                mass, shifted = plus(mass, value), plus(shifted, times(value, splat(shift[p])))
+                for j in range(degree):
+                    at = outbox + np.int64(links[np.uint64(first_link + p * degree + j)]) * LANES
+                    store(work, at, plus(load(work, at), value))
+            log_likelihood += total(shifted)
+            store(work, 0, mass)
+            for lane in range(min(LANES, size - s) if v == 0 else 0):
+                counts[s + lane] = work[lane]
+    return log_likelihood
+
+
+@jit
+def normalise(nodes: np.ndarray, tables: np.ndarray) -> None:
+    """Make every row of every table a distribution without zeros."""
+    for node in nodes:
+        for row in range(node["n_given"]):
+            start, mass = node["table"] + row * node["size"], 0.0
+            for at in range(start, start + node["size"]):
+                mass += tables[at]
+            for at in range(start, start + node["size"]):
+                tables[at] = max(tables[at] / mass, _SMALLEST)
+
+
+@jit
+def maximise(
+    nodes: np.ndarray,
+    links: np.ndarray,
+    values: np.ndarray,
+    tables: np.ndarray,
+    work: np.ndarray,
+    weights: np.ndarray,
+    spare: np.ndarray,
+    smoothing: float,
+    max_iter: int,
+    tol: float,
+    goal: float,
+) -> tuple[float, bool]:
+    """Run EM with momentum on ``tables``; return their log-likelihood and whether EM is done.
+
+    A trial that lowers the objective is dropped, and a plain step follows. With negative weights
+    even that may fail, and then steps are halved. EM gives up once ``goal`` looks out of reach.
+    """
+    trial, counts, target, previous = spare[0], spare[1], spare[2], spare[3]
+    for at in range(len(tables)):
+        trial[at] = previous[at] = target[at] = tables[at]
+    best, log_likelihood, pace = -np.inf, -np.inf, 0.0
+    streak, step = 0, 1.0
+    for iteration in range(max_iter):
+        collect(nodes, links, values, trial, work)
+        objective = fit = distribute(nodes, links, values, trial, work, weights, counts)
+        for node in nodes:
+            n_cells = node["n_given"] * node["size"]
+            for at in range(node["table"], node["table"] + n_cells):
+                objective += smoothing / n_cells * math.log(trial[at])
+                counts[at] += smoothing / n_cells
+        if objective >= best:
+            pace = max(objective - best, 0.5 * pace) if iteration else 0.0
+            if iteration == 1:
+                pace = min(pace, 1e3 * tol)
+            best, log_likelihood = objective, fit
+            for at in range(len(tables)):
+                tables[at] = trial[at]
+            if iteration > 2 and (pace < tol or fit + 15 * pace < goal):
+                return log_likelihood, True
+            for node in nodes:
+                for row in range(node["n_given"]):
+                    start, mass = node["table"] + row * node["size"], 0.0
+                    for at in range(start, start + node["size"]):
+                        mass += abs(counts[at])
+                    for at in range(start, start + node["size"]):
+                        target[at] = counts[at] / mass if counts[at] > 0 else 0.1 * tables[at]
+            streak += 1
+        elif iteration == 0 or step < 1e-3:
+            return log_likelihood, True
+        else:
+            step *= 0.5 if streak <= 1 else 1.0
+            streak = 1
+        momentum = (streak - 1) / (streak + 1)
+        for at in range(len(tables)):
+            plain = target[at] if step == 1 else tables[at] * (target[at] / tables[at]) ** step
+            trial[at] = plain * (plain / previous[at]) ** momentum
+            previous[at] = plain
+        normalise(nodes, trial)
+    return log_likelihood, False

@@ -1,0 +1,95 @@
+"""Four floats as one value inside kernels.
+
+A latent has few states and rows reach their messages through an index, so the compiler finds no
+loop to vectorise. These operations work on four states at a time instead, on any processor.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic, models, register_model
+
+LANES = 4
+
+_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
+_LANE = ir.IntType(32)
+
+
+class _Lanes(numba.types.Type):
+    """The numba type of the value."""
+
+
+@register_model(_Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Any):
+        super().__init__(manager, kind, _VECTOR)
+
+
+_lanes = _Lanes("lanes")
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    array = context.make_array(signature.args[0])(context, builder, args[0])
+    if context.enable_boundscheck:
+        for index in (args[1], builder.add(args[1], args[1].type(LANES - 1))):
+            cgutils.do_boundscheck(context, builder, index, array.nitems)
+    return builder.bitcast(builder.gep(array.data, [args[1]]), _VECTOR.as_pointer())
+
+
+def _load(typing_context: Any, array: Any, at: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, signature, args), align=8)
+
+    return _lanes(array, numba.intp), generate
+
+
+def _store(typing_context: Any, array: Any, at: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[2], _address(context, builder, signature, args), align=8)
+
+    return numba.void(array, numba.intp, _lanes), generate
+
+
+def _splat(typing_context: Any, number: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = _VECTOR(None)
+        for lane in range(LANES):
+            vector = builder.insert_element(vector, args[0], _LANE(lane))
+        return vector
+
+    return _lanes(numba.float64), generate
+
+
+def _total(typing_context: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        a, b, c, d = (builder.extract_element(args[0], _LANE(lane)) for lane in range(LANES))
+        return builder.fadd(builder.fadd(a, c), builder.fadd(b, d))
+
+    return numba.float64(_lanes), generate
+
+
+def _lane_by_lane(instruction: str) -> Any:
+    def operation(typing_context: Any, left: Any, right: Any) -> Any:
+        return _lanes(_lanes, _lanes), lambda _, builder, __, args: getattr(builder, instruction)(
+            *args
+        )
+
+    return operation
+
+
+def _compiled(typer: Any, interpreted: Any) -> Any:
+    return interpreted if getattr(numba.config, "DISABLE_JIT", False) else intrinsic(typer)
+
+
+load = _compiled(_load, lambda array, at: array[at : at + LANES].copy())
+store = _compiled(_store, lambda array, at, value: np.copyto(array[at : at + LANES], value))
+splat = _compiled(_splat, lambda number: np.full(LANES, number))
+total = _compiled(_total, lambda value: (value[0] + value[2]) + (value[1] + value[3]))
+plus = _compiled(_lane_by_lane("fadd"), np.add)
+times = _compiled(_lane_by_lane("fmul"), np.multiply)
+over = _compiled(_lane_by_lane("fdiv"), np.divide)

@@ -1,0 +1,112 @@
+"""The five moves of HSHC. Each changes a tree in place and leaves a warm start for EM."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from ._completion import merging_losses
+from ._tree import Tree
+
+# The chance that a new latent differs from the variable that it starts as a copy of.
+_BLUR = 0.1
+
+
+def state_losses(profiles: np.ndarray) -> np.ndarray:
+    """Return what merging each two rows of a table loses; infinite on and below the diagonal."""
+    losses = np.full((len(profiles), len(profiles)), np.inf)
+    merging_losses(np.ascontiguousarray(profiles), losses)
+    return losses
+
+
+def side_by_side(tree: Tree, node: int) -> np.ndarray:
+    return np.concatenate(list(tree.joints[node].values()), axis=1)
+
+
+def _merged(table: np.ndarray, s: int, t: int) -> np.ndarray:
+    merged = np.concatenate([table[:t], table[t + 1 :]])
+    merged[s] += table[t]
+    return merged
+
+
+def _closest(profiles: np.ndarray) -> tuple[int, int]:
+    return divmod(int(state_losses(profiles).argmin()), len(profiles))
+
+
+def blurred_copy(profiles: np.ndarray, size: int) -> np.ndarray:
+    """Return P(copy | original), where the copy merges the rows of ``profiles`` that are alike."""
+    groups = np.eye(len(profiles))
+    if len(groups) > 8 * size:  # Pool the rarest first: merging takes cubic time.
+        ranks = np.argsort(np.argsort(-profiles.sum(axis=1), kind="stable"))
+        groups = np.eye(8 * size)[:, np.minimum(ranks, 8 * size - 1)]
+        profiles = np.einsum("gi,ij->gj", groups, profiles)
+    while len(groups) > size:
+        s, t = _closest(profiles)
+        groups, profiles = _merged(groups, s, t), _merged(profiles, s, t)
+    mass = profiles.sum(axis=1)
+    return (1 - _BLUR) * groups.T + _BLUR * mass / mass.sum()
+
+
+def add_state(tree: Tree, latent: int, state: int, parts: Mapping[int, np.ndarray]) -> None:
+    """Split a state in two. ``parts[neighbour]`` is the new one's row of that joint."""
+    for neighbour, joint in list(tree.joints[latent].items()):
+        whole = joint[state]
+        part = np.minimum(parts[neighbour] + 0.02 * whole * parts[neighbour].sum(), 0.95 * whole)
+        joint = np.concatenate([joint, part[None] + 1e-30])
+        joint[state] -= part
+        tree.join(latent, neighbour, joint)
+
+
+def delete_state(tree: Tree, latent: int, states: tuple[int, int] | None = None) -> None:
+    """Merge two states, by default the two that are most alike."""
+    s, t = states or _closest(side_by_side(tree, latent))
+    for neighbour, joint in list(tree.joints[latent].items()):
+        tree.join(latent, neighbour, _merged(joint, s, t))
+
+
+def add_latent(tree: Tree, latent: int, new: int, joints: Mapping[int, np.ndarray]) -> None:
+    """Put a new latent between a latent and two of its neighbours, given its three joints."""
+    tree.latents.append(new)
+    for node, joint in joints.items():
+        if node != latent:
+            tree.cut(latent, node)
+        tree.join(new, node, joint)
+
+
+def delete_latent(tree: Tree, latent: int, heir: int) -> None:
+    """Hand a latent's other neighbours to an adjacent one, composing the tables on the way."""
+    for neighbour in tree.joints[latent]:
+        if neighbour != heir:
+            table = tree.conditional(latent, neighbour)
+            tree.join(heir, neighbour, np.einsum("ij,jk->ik", tree.joints[heir][latent], table))
+    tree.remove(latent)
+
+
+def relocate(tree: Tree, node: int, origin: int, destination: int, joint: np.ndarray) -> None:
+    """Move a neighbour of one latent, with all that lies behind it, to another latent."""
+    tree.cut(origin, node)
+    tree.join(node, destination, joint)
+
+
+def regularise(tree: Tree, keep_sizes: bool = False) -> None:
+    """Drop the states and latents that add parameters but no distributions.
+
+    With ``keep_sizes``, a latent with too many states is dropped whole. A lone latent stays.
+    """
+    waiting = list(tree.latents)
+    while waiting:
+        latent = waiting.pop()
+        if latent not in tree.sizes:
+            continue
+        neighbours, size = tree.joints[latent], tree.sizes[latent]
+        most = tree.max_states(latent)
+        if size < most or (size == most and len(neighbours) > 2):
+            continue
+        heirs = [node for node in neighbours if node in tree.latents]
+        if heirs and (keep_sizes or len(neighbours) <= 2):
+            delete_latent(tree, latent, max(heirs, key=tree.sizes.__getitem__))
+            waiting += heirs
+        elif size > most and not keep_sizes:
+            delete_state(tree, latent)
+            waiting += [*heirs, latent]

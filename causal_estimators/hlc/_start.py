@@ -1,0 +1,105 @@
+"""Trees to start a search from. Each latent begins as a blurred copy of a column near it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from scipy.sparse.csgraph import minimum_spanning_tree
+
+from . import _moves
+from ._candidates import Rules, block_dependence
+from ._completion import count_pair
+from ._em import Evidence
+from ._tree import Tree
+
+_MAX_FIRST_STATES = 6
+
+
+def _count(evidence: Evidence, a: int, b: int) -> np.ndarray:
+    """Return the contingency table of two columns, over the rows that have both."""
+    counts = np.zeros((evidence.sources[a][1], evidence.sources[b][1]))
+    count_pair(evidence.index[a], evidence.index[b], evidence.weights, counts)
+    return counts[1:, 1:]
+
+
+def _joint(evidence: Evidence, a: int, b: int) -> np.ndarray:
+    counts = _count(evidence, a, b)
+    counts = np.maximum(counts, 0) + (abs(counts).sum() or 1.0) * 1e-4 / counts.size
+    return counts / counts.sum()
+
+
+def _gains(evidence: Evidence, columns: Sequence[int], penalty: float) -> np.ndarray:
+    """Return, above the diagonal, the BIC that an edge between each two columns would gain."""
+    sizes = np.array([evidence.sources[column][1] - 1 for column in columns])
+    gains = np.zeros((len(columns), len(columns)))
+    for i, a in enumerate(columns[:-1]):
+        counts = np.concatenate([_count(evidence, a, b) for b in columns[i + 1 :]], axis=1)
+        edges = np.cumsum([0, *sizes[i + 1 :]])
+        ties = block_dependence(counts[None], np.array([0, sizes[i]]), edges)[0].sum(axis=0)
+        gains[i, i + 1 :] = ties - penalty * (sizes[i] - 1) * (sizes[i + 1 :] - 1)
+    return gains
+
+
+def chow_liu_edges(
+    evidence: Evidence, columns: Sequence[int], penalty: float
+) -> tuple[list[tuple[int, int]], dict[int, int]]:
+    """Return the best tree over the columns, with a latent in the place of each inner column.
+
+    The second result gives the column that each latent stands in for, which hangs below it.
+    """
+    gains = _gains(evidence, columns, penalty)
+    spanning = minimum_spanning_tree(np.triu(gains.max() + 1 - gains, 1)).tocoo()
+    degrees = np.bincount([*spanning.row, *spanning.col])
+    first = len(evidence.index)
+    nodes = [first + j if degree > 1 else j for j, degree in zip(columns, degrees, strict=True)]
+    models = {node: node - first for node in nodes if node >= first}
+    edges = [(nodes[i], nodes[j]) for i, j in zip(spanning.row, spanning.col, strict=True)]
+    return edges + list(models.items()), models
+
+
+def pick_models(
+    evidence: Evidence, edges: Sequence[tuple[int, int]], rng: np.random.Generator
+) -> dict[int, int]:
+    """Choose a column below each latent for it to copy; ``edges`` go from the root down."""
+    below: dict[int, list[int]] = {}
+    models: dict[int, int] = {}
+    for parent, child in reversed(edges):
+        if child in below:
+            models[child] = _pick(evidence, below[child], rng)
+        below.setdefault(parent, []).append(models.get(child, child))
+    return models | {edges[0][0]: _pick(evidence, below[edges[0][0]], rng)}
+
+
+def _pick(evidence: Evidence, columns: list[int], rng: np.random.Generator) -> int:
+    """Return, from a few of the columns, the one that says most about the others."""
+    few = rng.permutation(columns)[:16].tolist()
+    gains = _gains(evidence, few, 0.0)
+    return few[np.argmax((gains + gains.T).sum(axis=0) * rng.lognormal(0, 0.2, len(few)))]
+
+
+def plant(
+    evidence: Evidence,
+    edges: Sequence[tuple[int, int]],
+    models: Mapping[int, int],
+    rules: Rules,
+    rng: np.random.Generator,
+) -> Tree:
+    """Return a tree with these edges in which each latent copies the column ``models[latent]``."""
+    tree = Tree()
+    tree.latents = list(models)
+    for a, b in edges:
+        tree.join(a, b, _joint(evidence, models.get(a, a), models.get(b, b)))
+    for latent in models:
+        size = rules.size_of(latent) or min(_MAX_FIRST_STATES, tree.max_states(latent))
+        copy = _moves.blurred_copy(_moves.side_by_side(tree, latent), size)
+        for node, joint in list(tree.joints[latent].items()):
+            tree.join(latent, node, np.einsum("iz,ij->zj", copy, joint))
+        while tree.sizes[latent] < (rules.size_of(latent) or 0):
+            state = int(tree.marginal(latent).argmax())
+            joints = tree.joints[latent]
+            parts = {n: j[state] * rng.uniform(0.1, 0.9, j.shape[1]) for n, j in joints.items()}
+            _moves.add_state(tree, latent, state, parts)
+    if rules.topology:
+        _moves.regularise(tree, keep_sizes=rules.size is not None)
+    return tree

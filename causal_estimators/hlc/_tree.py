@@ -1,0 +1,100 @@
+"""An unrooted tree over numbered variables, with the joint distribution of each edge."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Iterator
+
+import numpy as np
+
+
+class Tree:
+    """A latent tree, or a region cut out of one.
+
+    ``joints[a][b]`` is P(a, b), so no node is the root and any may serve as one. Columns are
+    numbered from 0 and latents after them. The leaves of a region may be latents of the whole.
+    The arrays are shared between copies and never written to.
+    """
+
+    def __init__(self) -> None:
+        self.joints: dict[int, dict[int, np.ndarray]] = {}
+        self.sizes: dict[int, int] = {}
+        self.latents: list[int] = []
+
+    def copy(self) -> Tree:
+        tree = Tree()
+        tree.joints = {node: dict(edges) for node, edges in self.joints.items()}
+        tree.sizes, tree.latents = dict(self.sizes), list(self.latents)
+        return tree
+
+    def join(self, a: int, b: int, joint: np.ndarray) -> None:
+        self.joints.setdefault(a, {})[b] = joint
+        self.joints.setdefault(b, {})[a] = joint.T
+        self.sizes[a], self.sizes[b] = joint.shape
+
+    def cut(self, a: int, b: int) -> np.ndarray:
+        del self.joints[b][a]
+        return self.joints[a].pop(b)
+
+    def remove(self, latent: int) -> None:
+        for neighbour in self.joints.pop(latent):
+            del self.joints[neighbour][latent]
+        del self.sizes[latent]
+        self.latents.remove(latent)
+
+    def region(self, latents: Collection[int]) -> Tree:
+        """Return some connected latents with all their edges."""
+        region = Tree()
+        region.latents = list(latents)
+        for latent in latents:
+            for neighbour, joint in self.joints[latent].items():
+                region.join(latent, neighbour, joint)
+        return region
+
+    def graft(self, latents: Collection[int], region: Tree) -> None:
+        """Replace some latents by a region with the same leaves."""
+        for latent in latents:
+            self.remove(latent)
+        self.latents += region.latents
+        for latent in region.latents:
+            for neighbour, joint in region.joints[latent].items():
+                self.join(latent, neighbour, joint)
+
+    def walk(self, root: int) -> Iterator[tuple[int, int]]:
+        """Yield (parent, child) for every edge, breadth first."""
+        queue = [(-1, root)]
+        for above, node in queue:
+            for child in self.joints[node]:
+                if child != above:
+                    queue.append((node, child))
+                    yield node, child
+
+    def centre(self) -> int:
+        """Return the latent whose largest branch has the fewest leaves."""
+        centre, n_leaves = self.latents[0], len(self.sizes) - len(self.latents)
+        below = dict.fromkeys(self.sizes, 1) | dict.fromkeys(self.latents, 0)
+        for parent, child in reversed(list(self.walk(centre))):
+            if 2 * below[child] > n_leaves and child in self.latents:
+                return child
+            below[parent] += below[child]
+        return centre
+
+    def marginal(self, node: int) -> np.ndarray:
+        return next(iter(self.joints[node].values())).sum(axis=1)
+
+    def conditional(self, given: int, node: int) -> np.ndarray:
+        joint = self.joints[given][node]
+        return joint / joint.sum(axis=1, keepdims=True)
+
+    def dimension(self) -> int:
+        """Return the number of free parameters, which is the same for every root."""
+        sizes, dimension = self.sizes, 0
+        for node, edges in self.joints.items():
+            free = sizes[node] - 1
+            dimension += free * (2 + sum(sizes[other] - 1 for other in edges))
+        return dimension // 2
+
+    def max_states(self, latent: int) -> int:
+        """Return the most states that a latent may have in a regular tree."""
+        sizes = sorted(self.sizes[neighbour] for neighbour in self.joints[latent])
+        return math.prod(sizes[:-1])

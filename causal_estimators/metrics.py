@@ -1,0 +1,154 @@
+"""Distances between causal graphs, and the CoIL Challenge's measure of a ranking."""
+
+from __future__ import annotations
+
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import assert_all_finite, check_consistent_length, column_or_1d
+
+from ._table import listed
+from .graph import PDAG
+
+__all__ = ["hits_at_k", "structural_errors", "structural_hamming_distance"]
+
+
+def structural_errors(true: PDAG, found: PDAG) -> dict[str, int]:
+    """Count the five kinds of error by which two equivalence classes differ.
+
+    A graph without undirected edges is read as a DAG and replaced by its CPDAG, since data
+    cannot tell the DAGs of one class apart. Any other graph is compared as it stands.
+
+    Parameters
+    ----------
+    true, found : PDAG
+        Graphs over the same nodes, in any order.
+
+    Returns
+    -------
+    dict
+        ``extra_edges`` (EE) and ``missing_edges`` (ME) count the pairs that only ``found`` or
+        only ``true`` joins. Among the pairs that both join, ``extra_directions`` (ED) are
+        directed only in ``found``, ``missing_directions`` (MD) only in ``true``, and
+        ``reversed_directions`` (RD) point opposite ways.
+
+    Examples
+    --------
+    >>> from causal_estimators.graph import PDAG
+    >>> from causal_estimators.metrics import structural_errors
+    >>> collider = PDAG("abc", [("a", "b"), ("c", "b")])
+    >>> errors = structural_errors(collider, PDAG("abc", [], [("a", "b")]))
+    >>> errors["missing_edges"], errors["missing_directions"]
+    (1, 1)
+    """
+    expected, got = _class_edges(true, "true"), _class_edges(found, "found")
+    if unshared := set(true.nodes) ^ set(found.nodes):
+        names = listed(sorted(unshared, key=str))
+        raise ValueError(f"The graphs must have the same nodes, but only one has {names}.")
+    differing = [(expected[p], got[p]) for p in expected.keys() & got if expected[p] != got[p]]
+    return {
+        "extra_edges": len(got.keys() - expected),
+        "missing_edges": len(expected.keys() - got),
+        "extra_directions": sum(arrow is None for arrow, _ in differing),
+        "missing_directions": sum(arrow is None for _, arrow in differing),
+        "reversed_directions": sum(None not in arrows for arrows in differing),
+    }
+
+
+def structural_hamming_distance(true: PDAG, found: PDAG) -> int:
+    """Count the pairs whose edge is extra, missing or marked differently.
+
+    Parameters
+    ----------
+    true, found : PDAG
+        Graphs over the same nodes, in any order. A DAG stands for its equivalence class.
+
+    Returns
+    -------
+    int
+        The sum of the five :func:`structural_errors`.
+    """
+    return sum(structural_errors(true, found).values())
+
+
+def _class_edges(graph: PDAG, parameter: str) -> dict[frozenset[str], tuple[str, str] | None]:
+    """Map each adjacent pair to its arrow, or to None if it is undirected."""
+    if not isinstance(graph, PDAG):
+        raise TypeError(
+            f"{parameter} must be a causal_estimators.graph.PDAG, such as an estimator's graph_; "
+            f"got {type(graph).__name__}."
+        )
+    if not graph.undirected_edges:
+        graph = graph.to_cpdag()
+    arrows = {frozenset(edge): edge for edge in graph.directed_edges}
+    return arrows | dict.fromkeys(map(frozenset, graph.undirected_edges))
+
+
+def hits_at_k(y_true: ArrayLike, y_score: ArrayLike, k: float, *, pos_label: Any = None) -> float:
+    """Count the positives among the k rows with the highest scores.
+
+    Rows that tie across the cut share the places left, so the result is the expected count
+    under random tie-breaking and does not depend on the order of the rows.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n_rows,)
+        Labels of two classes.
+    y_score : array-like of shape (n_rows,)
+        Scores that rise with the chance of the positive class.
+    k : int or float
+        A number of rows, or a fraction of them in (0, 1], rounded to at least one row.
+    pos_label : label, default=None
+        The positive class; by default the greater label, as in ``roc_auc_score``.
+
+    Returns
+    -------
+    float
+        The number of hits.
+
+    Examples
+    --------
+    >>> from causal_estimators.metrics import hits_at_k
+    >>> hits_at_k([1, 0, 1, 0], [0.9, 0.5, 0.5, 0.1], k=2)
+    1.5
+    >>> from sklearn.metrics import make_scorer
+    >>> scorer = make_scorer(hits_at_k, k=0.2, response_method="predict_proba")
+    """
+    labels = column_or_1d(y_true)
+    scores = column_or_1d(y_score, dtype=np.float64)
+    check_consistent_length(labels, scores)
+    assert_all_finite(labels, input_name="y_true")
+    if np.isnan(scores).any():
+        raise ValueError("y_score contains NaN.")
+    n_top = _count_top(k, len(scores))
+    positive = labels == _positive_label(np.unique(labels).tolist(), pos_label)
+    cut = np.sort(scores)[-n_top]
+    above = scores > cut
+    return float(positive[above].sum() + (n_top - above.sum()) * positive[scores == cut].mean())
+
+
+def _count_top(k: float, n_rows: int) -> int:
+    if isinstance(k, Integral):
+        if not isinstance(k, bool) and 1 <= k <= n_rows:
+            return int(k)
+    elif isinstance(k, Real) and 0 < k <= 1 and n_rows:
+        return max(1, round(k * n_rows))
+    raise ValueError(
+        f"k must be a whole number from 1 to the {n_rows} rows, or a fraction in (0, 1]; got {k!r}."
+    )
+
+
+def _positive_label(classes: list[Any], pos_label: Any) -> Any:
+    if len(classes) > 2:
+        raise ValueError(f"y_true must have two classes, but has {listed(classes)}.")
+    if pos_label is not None:
+        if len(classes) == 2 and pos_label not in classes:
+            raise ValueError(f"pos_label={pos_label!r} is not one of {listed(classes)}.")
+        return pos_label
+    if len(classes) == 2:
+        return classes[1]
+    if classes[0] not in (-1, 0, 1):
+        raise ValueError(f"y_true holds only {listed(classes)}; name the positive in pos_label.")
+    return 1
