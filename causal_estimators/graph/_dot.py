@@ -1,0 +1,44 @@
+"""Graphs in Graphviz's language."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+
+# Graphviz reads backslash sequences and HTML entities in a label.
+_ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n"})
+_ENTITY = re.compile(r"&(?=#?\w+;)")
+
+
+def label(node: str, latent_sizes: Mapping[str, int]) -> str:
+    """Return what a picture shows of a node: its name, and a latent's number of states."""
+    return f"{node} ({latent_sizes[node]})" if node in latent_sizes else str(node)
+
+
+def to_dot(
+    nodes: Iterable[str],
+    directed: Iterable[tuple[str, str]],
+    undirected: Iterable[tuple[str, str]],
+    *,
+    latent_sizes: Mapping[str, int] | None = None,
+) -> str:
+    """Write a digraph in which undirected edges have no head and latents are filled ellipses."""
+    lines = ["digraph {", "  rankdir=LR;", "  node [shape=box];"]
+    for node in nodes:
+        style = ""
+        if latent_sizes and node in latent_sizes:
+            style = f" [label={_label(label(node, latent_sizes))}, shape=ellipse, style=filled]"
+        elif _ENTITY.search(str(node)):
+            style = f" [label={_label(node)}]"
+        lines.append(f"  {_quoted(node)}{style};")
+    lines += [f"  {_quoted(a)} -> {_quoted(b)};" for a, b in directed]
+    lines += [f"  {_quoted(a)} -> {_quoted(b)} [dir=none];" for a, b in undirected]
+    return "\n".join([*lines, "}", ""])
+
+
+def _quoted(name: str) -> str:
+    return f'"{str(name).translate(_ESCAPES)}"'
+
+
+def _label(text: str) -> str:
+    return _quoted(_ENTITY.sub("&amp;", text))

@@ -1,0 +1,191 @@
+"""Pictures of graphs and latent trees. One unit of the axes is a point, at full size."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import networkx as nx
+import numpy as np
+
+from ._dot import label
+from ._marks import Edge, Marks, extension
+
+try:
+    from matplotlib import colormaps
+    from matplotlib.axes import Axes
+    from matplotlib.cm import ScalarMappable
+    from matplotlib.colors import ListedColormap, Normalize
+    from matplotlib.figure import Figure
+    from matplotlib.font_manager import FontProperties
+    from matplotlib.patches import FancyBboxPatch, PathPatch, Polygon
+    from matplotlib.path import Path
+    from matplotlib.text import Text
+    from matplotlib.textpath import text_to_path
+
+    from ._layout import HEAD_LENGTH, lay_out
+except ModuleNotFoundError as error:
+    raise ImportError(
+        f"Plots need {error.name}. Install it with: pip install 'causal-estimators[plot]'"
+    ) from error
+
+_FONT_SIZE, _MARGIN, _KEY_HEIGHT = 9.0, 6.0, 48.0
+_MAX_INCHES = 60
+# From Okabe and Ito's palette for the colour-blind; shapes and dashes tell the same again.
+_INK, _BLUE, _VERMILION = "#333333", "#0072B2", "#D55E00"
+_SHADES = ListedColormap(colormaps["Blues"](np.linspace(0.25, 1, 256)))
+
+Pairs = Sequence[tuple[str, str]]
+
+
+class _Label(Text):
+    """Text that shrinks and grows with its box, so that it fits on axes of any size."""
+
+    def draw(self, renderer: Any) -> None:
+        (_, bottom), (_, top) = self.get_transform().transform([(0, 0), (0, _FONT_SIZE)])
+        self.set_fontsize(abs(top - bottom) / renderer.points_to_pixels(1))
+        super().draw(renderer)
+
+
+def draw(
+    nodes: Sequence[str],
+    directed: Pairs,
+    undirected: Pairs,
+    *,
+    latent_sizes: Mapping[str, int] | None = None,
+    confidence: Mapping[frozenset[str], float] | None = None,
+    root: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw a graph with causes on the left, or a tree of undirected edges from its ``root``."""
+    resize = ax is None
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.figure().add_axes((0, 0, 1, 1))
+    _frame(ax, _paint(ax, nodes, directed, undirected, latent_sizes, confidence, root), resize)
+    return ax
+
+
+def to_png(
+    nodes: Sequence[str],
+    directed: Pairs,
+    undirected: Pairs,
+    *,
+    latent_sizes: Mapping[str, int] | None = None,
+    root: str | None = None,
+) -> bytes:
+    """Return the picture of :func:`draw` without opening a figure in pyplot."""
+    figure, file = Figure(), io.BytesIO()
+    ax = figure.add_axes((0, 0, 1, 1))
+    _frame(ax, _paint(ax, nodes, directed, undirected, latent_sizes, None, root), resize=True)
+    figure.savefig(file, format="png", dpi=100)
+    return file.getvalue()
+
+
+def _paint(
+    ax: Axes,
+    nodes: Sequence[str],
+    directed: Pairs,
+    undirected: Pairs,
+    latent_sizes: Mapping[str, int] | None,
+    confidence: Mapping[frozenset[str], float] | None,
+    root: str | None,
+) -> np.ndarray:
+    """Add the picture to the axes, and return its width and height."""
+    latent_sizes, index = latent_sizes or {}, {node: i for i, node in enumerate(nodes)}
+    arrows = {(index[a], index[b]) for a, b in directed}
+    lines = [(index[a], index[b]) for a, b in undirected]
+    labels = [label(node, latent_sizes) for node in nodes]
+    sizes = np.array([_box_size(text) for text in labels])
+    start = None if root is None else index[root]
+    layout = lay_out(sizes, _rightwards(len(nodes), arrows, lines, start))
+
+    for (a, b), path in layout.paths.items():
+        open_edge = (a, b) not in arrows and root is None
+        colour: Any = _VERMILION if open_edge else _INK
+        if confidence is not None:
+            colour = _SHADES(float(confidence[frozenset((nodes[a], nodes[b]))]))
+        _add_edge(ax, path, colour, head=(a, b) in arrows, dashed=open_edge)
+    for i, node in enumerate(nodes):
+        _add_node(ax, labels[i], layout.centres[i], sizes[i], node in latent_sizes)
+
+    size = layout.size
+    if confidence is not None:
+        size = np.array([max(size[0], 160), size[1] + _KEY_HEIGHT])
+        _add_key(ax, size)
+    return size
+
+
+def _rightwards(n_nodes: int, arrows: set[Edge], lines: list[Edge], root: int | None) -> list[Edge]:
+    """Give each undirected edge the direction in which it is laid out."""
+    if root is None:
+        return list(extension(Marks(n_nodes, arrows, lines), list(range(n_nodes))).directed_edges())
+    tree = nx.empty_graph(n_nodes)
+    tree.add_edges_from(lines)
+    return list(nx.bfs_edges(tree, root))
+
+
+def _box_size(text: str) -> tuple[float, float]:
+    font, lines = FontProperties(size=_FONT_SIZE), text.split("\n")
+    width = max(text_to_path.get_text_width_height_descent(s, font, False)[0] for s in lines)
+    # Hinting makes small text a little wider than its outline.
+    return 1.05 * width + 11, 1.3 * _FONT_SIZE * len(lines) + 7
+
+
+def _add_node(ax: Axes, text: str, centre: np.ndarray, size: np.ndarray, latent: bool) -> None:
+    (x, y), (width, height) = centre, size
+    box = FancyBboxPatch(
+        (x - width / 2, y - height / 2),
+        width,
+        height,
+        boxstyle=f"round,pad=0,rounding_size={8 if latent else 1.5}",
+        facecolor=_BLUE if latent else "#F4F4F4",
+        edgecolor=_BLUE if latent else _INK,
+        linewidth=0.7,
+        zorder=2,
+    )
+    ax.add_artist(box)
+    style: dict[str, Any] = {"ha": "center", "va": "center_baseline", "size": _FONT_SIZE}
+    colour = "white" if latent else "black"
+    ax.add_artist(_Label(x, y, text, color=colour, parse_math=False, usetex=False, **style))
+
+
+def _add_edge(ax: Axes, path: np.ndarray, colour: Any, head: bool, dashed: bool) -> None:
+    points, codes = [path[0], path[1]], [Path.MOVETO, Path.LINETO]
+    for start, end, onward in zip(path[1:-1:2], path[2::2], path[3::2], strict=True):
+        pull = np.array([0.4 * (end[0] - start[0]), 0])
+        points += [start + pull, end - pull, end, onward]
+        codes += [Path.CURVE4] * 3 + [Path.LINETO]
+    if head:
+        corners = [(0, 0), (-HEAD_LENGTH, 2.4), (-HEAD_LENGTH, -2.4)]
+        ax.add_artist(Polygon(path[-1] + corners, facecolor=colour, linewidth=0, zorder=3))
+        points[-1] = path[-1] - (HEAD_LENGTH, 0)
+    elif not dashed:  # Reach under a latent's round corners.
+        points[0], points[-1] = path[0] - (4, 0), path[-1] + (4, 0)
+    dashes = (0, (3, 1.5)) if dashed else "solid"
+    style: dict[str, Any] = {"linewidth": 1.3 if dashed else 1, "linestyle": dashes}
+    ax.add_artist(PathPatch(Path(points, codes), fill=False, edgecolor=colour, **style))
+
+
+def _add_key(ax: Axes, size: np.ndarray) -> None:
+    bounds = (size[0] / 2 - 70, size[1] - _KEY_HEIGHT + 14, 140, 6)
+    shades = ScalarMappable(Normalize(0, 1), _SHADES)
+    cax = ax.inset_axes(bounds, transform=ax.transData)
+    bar = ax.figure.colorbar(shades, cax=cax, orientation="horizontal", ticks=[0, 0.5, 1])
+    bar.set_label("confidence", size=_FONT_SIZE, labelpad=1)
+    cax.tick_params(labelsize=_FONT_SIZE - 1, length=2, pad=1)
+
+
+def _frame(ax: Axes, size: np.ndarray, resize: bool) -> None:
+    """Centre the picture, shrinking it to fit the axes but never enlarging it."""
+    span = size + 2 * _MARGIN
+    if resize:
+        figure: Any = ax.figure
+        figure.set_size_inches(span * min(1 / 72, _MAX_INCHES / span.max()))
+    span = np.maximum(span, ax.bbox.size * 72 / ax.figure.dpi)
+    ax.set_xlim((size[0] - span[0]) / 2, (size[0] + span[0]) / 2)
+    ax.set_ylim((size[1] + span[1]) / 2, (size[1] - span[1]) / 2)
+    ax.set_aspect("equal")
+    ax.set_axis_off()

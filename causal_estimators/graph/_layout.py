@@ -1,0 +1,118 @@
+"""Where the boxes and edges of a picture go: layers from left to right, in points."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import networkx as nx
+import numpy as np
+from fast_sugiyama import from_edges
+
+from ._marks import Edge
+
+HEAD_LENGTH = 6.5
+_LAYER_GAP, _ROW_GAP, _PART_GAP = 34.0, 8.0, 14.0
+# The share of a row that an edge takes where it passes a layer.
+_PASSING_ROW = 0.4
+
+
+@dataclass
+class Layout:
+    """The centre of each box, and each edge's path, with y running down from the top left.
+
+    A path's points come in pairs that span a level stretch; the pairs are joined by curves. Each
+    curve lies between two layers, so that no edge can touch a box that is not its own.
+    """
+
+    centres: dict[int, np.ndarray]
+    paths: dict[Edge, np.ndarray]
+    size: np.ndarray
+
+
+def lay_out(sizes: np.ndarray, edges: Sequence[Edge]) -> Layout:
+    """Place boxes of these widths and heights so that every edge of a DAG points rightwards."""
+    graph = nx.DiGraph()
+    graph.add_nodes_from(range(len(sizes)))
+    graph.add_edges_from(edges)
+    parts = sorted(map(sorted, nx.weakly_connected_components(graph)), key=len, reverse=True)
+    return _pack([_lay_out_part(sizes, part, sorted(graph.edges(part))) for part in parts])
+
+
+def _lay_out_part(sizes: np.ndarray, nodes: list[int], edges: list[Edge]) -> Layout:
+    if not edges:
+        return Layout({nodes[0]: sizes[nodes[0]] / 2}, {}, sizes[nodes[0]])
+    sizes, local = sizes[nodes], {node: i for i, node in enumerate(nodes)}
+    layer, row, routes = _layers(len(nodes), [(local[a], local[b]) for a, b in edges])
+    y = row * (sizes[:, 1].max() + _ROW_GAP) + sizes[:, 1].max() / 2
+
+    widths, rises = np.zeros((2, layer.max() + 1))
+    np.maximum.at(widths, layer[: len(nodes)], sizes[:, 0])
+    steps = np.array([step for route in routes for step in pairwise(route)])
+    np.maximum.at(rises, layer[steps[:, 0]], np.abs(y[steps[:, 0]] - y[steps[:, 1]]))
+    # Steep edges get more room, or they would run together.
+    spans = widths + np.clip(rises / 4, _LAYER_GAP, 4 * _LAYER_GAP)
+    left = spans.cumsum() - spans
+    x = (left + widths / 2)[layer]
+
+    ports = _ports(routes, y, sizes[:, 1])
+    paths = {}
+    for route in routes:
+        first, last = route[0], route[-1]
+        xs = np.column_stack([left, left + widths])[layer[route]]
+        xs[-1, 0] -= HEAD_LENGTH
+        xs[0, 0], xs[-1, 1] = x[first] + sizes[first, 0] / 2, x[last] - sizes[last, 0] / 2
+        ys = [ports[first, last], *y[route[1:-1]], ports[last, first]]
+        paths[nodes[first], nodes[last]] = np.column_stack([xs.ravel(), np.repeat(ys, 2)])
+    centres = {node: np.array([x[i], y[i]]) for i, node in enumerate(nodes)}
+    return Layout(centres, paths, np.array([left[-1] + widths[-1], y.max() + y.min()]))
+
+
+def _layers(n_nodes: int, edges: list[Edge]) -> tuple[np.ndarray, np.ndarray, list[list[int]]]:
+    """Return each vertex's layer and row, and each edge's route, for a connected DAG.
+
+    The vertices after the nodes are the places where long edges pass a layer.
+    """
+    ((places, _, _, links),) = from_edges(
+        edges, vertex_spacing=1, dummy_vertices=True, dummy_size=_PASSING_ROW
+    )
+    places = sorted(places)
+    index = {vertex: i for i, (vertex, _) in enumerate(places)}
+    row, height = np.array([place for _, place in places]).T
+    steps = sorted((index[a], index[b]) for a, b in links or ())
+    onward = dict(steps)
+    routes = [[a, b] for a, b in steps if a < n_nodes]
+    for route in routes:
+        while route[-1] >= n_nodes:
+            route.append(onward[route[-1]])
+    return np.unique(-height, return_inverse=True)[1], row - row.min(), routes
+
+
+def _ports(routes: list[list[int]], y: np.ndarray, heights: np.ndarray) -> dict[Edge, float]:
+    """Spread the edges over each side of a box; ``[node, other end]`` is where one meets it."""
+    sides = defaultdict(list)
+    for route in routes:
+        sides[route[0], "out"].append((y[route[1]], route[-1]))
+        sides[route[-1], "in"].append((y[route[-2]], route[0]))
+    return {
+        (node, other): y[node] + heights[node] * ((i + 0.5) / len(ends) - 0.5) * 0.8
+        for (node, _), ends in sides.items()
+        for i, (_, other) in enumerate(sorted(ends))
+    }
+
+
+def _pack(parts: list[Layout]) -> Layout:
+    """Set the parts side by side, in as many lines as make a fair shape."""
+    area = sum(np.prod(part.size + _PART_GAP) for part in parts)
+    width = max([1.3 * np.sqrt(area), *(part.size[0] for part in parts)])
+    whole, corner = Layout({}, {}, np.zeros(2)), np.zeros(2)
+    for part in parts:
+        if corner[0] + part.size[0] > width:
+            corner = np.array([0, whole.size[1] + _PART_GAP])
+        whole.centres |= {node: centre + corner for node, centre in part.centres.items()}
+        whole.paths |= {edge: path + corner for edge, path in part.paths.items()}
+        whole.size = np.maximum(whole.size, corner + part.size)
+        corner[0] += part.size[0] + _PART_GAP
+    return whole

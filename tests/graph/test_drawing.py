@@ -1,0 +1,128 @@
+import importlib
+import io
+import sys
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib import pyplot
+from matplotlib.patches import FancyBboxPatch, PathPatch, Polygon
+
+from causal_estimators.datasets import make_causal_data, make_latent_tree_data
+from causal_estimators.graph import PDAG
+from causal_estimators.graph._drawing import draw, to_png
+from causal_estimators.graph._layout import lay_out
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    pyplot.close("all")
+
+
+def artists(ax, kind):
+    return [artist for artist in ax.get_children() if type(artist) is kind]
+
+
+def boxes(ax):
+    return dict(zip((t.get_text() for t in ax.texts), artists(ax, FancyBboxPatch), strict=True))
+
+
+def assert_legible(ax):
+    ax.figure.canvas.draw()
+    frames = [box.get_window_extent() for box in boxes(ax).values()]
+    assert not any(a.overlaps(b) for a, b in combinations(frames, 2))
+    for text, frame in zip(ax.texts, frames, strict=True):
+        assert frame.count_contains(text.get_window_extent().corners()) == 4
+        assert ax.bbox.count_contains(frame.corners()) == 4
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_layout_keeps_boxes_apart_and_edges_off_them(seed):
+    rng = np.random.default_rng(seed)
+    n = rng.integers(1, 30)
+    order = rng.permutation(n).tolist()
+    edges = [e for e in combinations(order, 2) if rng.random() < (1 + seed % 5) / n]
+    sizes = rng.uniform([10, 15], [150, 30], (n, 2))
+    layout = lay_out(sizes, edges)
+    centres = np.array([layout.centres[i] for i in range(n)])
+    low, high = centres - sizes / 2, centres + sizes / 2
+    assert (low >= -1e-9).all()
+    assert (high <= layout.size + 1e-9).all()
+    assert ((low[:, None] < high) & (low < high[:, None])).all(axis=2).sum() == n
+    assert sorted(layout.paths) == sorted(edges)
+    for (a, b), path in layout.paths.items():
+        assert (path[0, 0], path[-1, 0]) == pytest.approx((high[a, 0], low[b, 0]))
+        assert (np.diff(path[:, 0]) > -1e-9).all()
+        # A curve stays inside the rectangle that its ends span.
+        start, end = np.minimum(path[:-1], path[1:]), np.maximum(path[:-1], path[1:])
+        assert not ((start[:, None] < high - 1e-9) & (end[:, None] > low + 1e-9)).all(axis=2).any()
+
+
+@pytest.mark.parametrize("inches", [None, (4, 3), (20, 20)])
+def test_labels_fit_their_boxes_on_axes_of_any_size(inches):
+    graph = make_causal_data(2, 14, random_state=0)[1].to_cpdag()
+    given = inches and pyplot.subplots(figsize=inches)[1]
+    ax = graph.plot(ax=given)
+    assert_legible(ax)
+    assert max(text.get_fontsize() for text in ax.texts) <= 9.01
+    if given:
+        assert ax is given
+        assert tuple(ax.figure.get_size_inches()) == inches
+
+
+def test_only_arrows_have_heads_and_only_open_edges_dashes():
+    ax = PDAG("abc", [("b", "a")], [("b", "c")]).plot()
+    (head,) = artists(ax, Polygon)
+    assert head.get_xy()[0] == pytest.approx(boxes(ax)["a"].get_bbox().min + np.array([0, 9.35]))
+    assert sorted(edge.get_linestyle() == "solid" for edge in artists(ax, PathPatch)) == [0, 1]
+
+
+def test_names_are_drawn_as_typed():
+    names = ["$\\nonsense{$", 'a "b", c', "#<é>", "two\nlines", "W" * 60, ""]
+    ax = PDAG(names, [(names[0], name) for name in names[1:]]).plot()
+    assert [text.get_text() for text in ax.texts] == names
+    assert_legible(ax)
+
+
+def test_a_tree_grows_from_its_root_and_marks_its_latents():
+    table, structure, sizes = make_latent_tree_data(1, 4, n_leaves=3, n_states=3, random_state=0)
+    edges = [(latent, child) for latent, children in structure.items() for child in children]
+    ax = draw([*table, *sizes], [], edges, latent_sizes=sizes, root="h2")
+    assert_legible(ax)
+    drawn = boxes(ax)
+    assert min(drawn, key=lambda name: drawn[name].get_x()) == "h2 (3)"
+    assert drawn["h0 (3)"].get_facecolor() != drawn["x0"].get_facecolor()
+    assert len(artists(ax, PathPatch)) == len(edges)
+    assert not artists(ax, Polygon)
+
+
+def test_surer_edges_are_darker():
+    confidence = pd.DataFrame({"a": ["b", "b"], "b": ["a", "c"], "adjacent": [1, 0.2]})
+    ax = PDAG("abc", [("a", "b"), ("b", "c")]).plot(confidence=confidence)
+    sure, unsure = sorted(artists(ax, PathPatch), key=lambda e: e.get_path().vertices[0, 0])
+    assert sum(sure.get_edgecolor()) < sum(unsure.get_edgecolor()) - 1
+    assert ax.child_axes[0].get_xlabel() == "confidence"
+
+
+@pytest.mark.parametrize("nodes", ["", "a"])
+def test_graphs_without_edges(nodes):
+    assert [text.get_text() for text in PDAG(nodes).plot().texts] == list(nodes)
+
+
+def test_png_repeats_and_opens_no_figure():
+    graph = make_causal_data(2, 8, mean_degree=3, random_state=1)[1]
+    png = graph._repr_png_()
+    assert png == to_png(graph.nodes, graph.directed_edges, ())
+    assert pyplot.imread(io.BytesIO(png))[..., :3].min() < 0.3
+    assert not pyplot.get_fignums()
+
+
+@pytest.mark.parametrize("package", ["matplotlib", "fast_sugiyama"])
+def test_a_missing_extra_is_named(package, monkeypatch):
+    monkeypatch.setitem(sys.modules, package, None)
+    for module in ("_drawing", "_layout"):
+        monkeypatch.delitem(sys.modules, f"causal_estimators.graph.{module}")
+    with pytest.raises(ImportError, match=rf"{package}.*causal-estimators\[plot\]"):
+        importlib.import_module("causal_estimators.graph._drawing")
