@@ -1,7 +1,20 @@
 """Conditional independence tests for :class:`~causal_estimators.CombiningStageEstimator`."""
 
 from ._base import CITest
+from ._conditional_gaussian import ConditionalGaussian
 from ._counts import ChiSquare, GSquare
 from ._d_separation import DSeparation
+from ._fisher_z import FisherZ
+from ._kernel import KernelTest
+from ._pgmpy import PgmpyTest
 
-__all__ = ["CITest", "ChiSquare", "DSeparation", "GSquare"]
+__all__ = [
+    "CITest",
+    "ChiSquare",
+    "ConditionalGaussian",
+    "DSeparation",
+    "FisherZ",
+    "GSquare",
+    "KernelTest",
+    "PgmpyTest",
+]

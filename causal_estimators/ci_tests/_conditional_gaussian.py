@@ -1,0 +1,107 @@
+"""A test for tables of categorical and continuous columns."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .._runtime import jit, public
+from .._table import Table
+from ._base import UNINFORMATIVE, BoundTest, CITest
+from ._counts import GSquare
+from ._fisher_z import BoundFisherZ
+from ._logistic import association
+from ._regression import centre, dot, residualise, rounded_log_sf, scaled_values, stratify
+
+
+@public("causal_estimators.ci_tests")
+class ConditionalGaussian(CITest):
+    """A test for any mix of categorical and continuous columns.
+
+    Within each stratum of the categorical conditioning columns, a continuous column is taken to
+    be linear in the continuous ones, and a categorical column to be logistic in them, as in the
+    conditional Gaussian model. The strata's score statistics and degrees of freedom are summed.
+    Columns that are all categorical get :class:`GSquare`, and all continuous, :class:`FisherZ`.
+
+    Examples
+    --------
+    >>> from causal_estimators.ci_tests import ConditionalGaussian
+    >>> height = [1.2, 1.4, 1.3, 1.1, 1.8, 1.7, 1.9, 1.6]
+    >>> round(ConditionalGaussian().p_value(height, ["child"] * 4 + ["adult"] * 4), 3)
+    0.016
+    """
+
+    def _bind(self, table: Table, names: Sequence[str]) -> BoundTest:
+        return _BoundMixed(table, names)
+
+
+class _BoundMixed(BoundTest):
+    def __init__(self, table: Table, names: Sequence[str]):
+        self.table, self.values = table, scaled_values(table)
+        self.seconds_per_test = 3e-5 + 3e-8 * table.n_rows
+        continuous = table.n_levels == 0
+        numbers, labels = np.flatnonzero(continuous), np.flatnonzero(~continuous)
+        # Each column's place among those of its own kind.
+        self.place = np.where(continuous, continuous.cumsum(), (~continuous).cumsum()) - 1
+        if len(numbers):
+            self.fisher_z = BoundFisherZ(table.take_columns(numbers))
+        if len(labels):
+            self.g_square = GSquare()._bind(table.take_columns(labels), [names[j] for j in labels])
+
+    def log_p(self, x: int, y: int, given: np.ndarray) -> float:
+        table, n_levels, place = self.table, self.table.n_levels, self.place
+        if n_levels[x] == 1 or n_levels[y] == 1:
+            return UNINFORMATIVE
+        if n_levels[x]:
+            x, y = y, x
+        labels = [j for j in given.tolist() if n_levels[j] > 1]
+        numbers = [j for j in given.tolist() if n_levels[j] == 0]
+        columns = [x, y, *given.tolist()]
+        if not n_levels[columns].any():
+            return self.fisher_z.log_p(place[x], place[y], place[given])
+        if n_levels[columns].all():
+            return self.g_square.run_one(place[x], place[y], place[given].tolist())
+
+        data = self.values, table.weights
+        if n_levels[x]:
+            strata, z = stratify(table, columns, labels), np.array(numbers)
+            statistic, dof = association(*data, *strata, z, table.codes[x], table.codes[y])
+        else:
+            strata = stratify(table, columns, labels, within=[y] if n_levels[y] else [])
+            regression = np.array([*numbers, x] if n_levels[y] else [*numbers, y, x])
+            # A continuous column's codes are all 0, so they make one group.
+            groups = table.codes[x], table.codes[y]
+            statistic, dof = _explained(*data, *strata, regression, len(numbers), *groups)
+        return rounded_log_sf(statistic, dof) if dof > 0 else UNINFORMATIVE
+
+
+@jit
+def _explained(
+    values: np.ndarray,
+    weights: np.ndarray,
+    rows: np.ndarray,
+    starts: np.ndarray,
+    columns: np.ndarray,
+    n_given: int,
+    one_group: np.ndarray,
+    groups: np.ndarray,
+) -> tuple[float, float]:
+    """Test whether the groups and further columns explain more of the last than the given do.
+
+    A stratum's statistic is its residual degrees of freedom times the partial R-squared. Unlike
+    the likelihood ratio, that has the chi-square's mean however few rows the stratum has.
+    """
+    statistic = dof = 0.0
+    last = len(columns) - 1
+    for s in range(len(starts) - 1):
+        stratum = rows[starts[s] : starts[s + 1]]
+        without, total, _ = centre(values, columns, stratum, weights, one_group)
+        n_before = 1 + residualise(without, n_given)
+        with_y, _, n_groups = centre(values, columns, stratum, weights, groups)
+        n_after = n_groups + residualise(with_y, last)
+        before, after = dot(without[last], without[last]), dot(with_y[last], with_y[last])
+        if before > 0 and n_before < n_after < total:
+            statistic += (total - n_before) * (1 - after / before)
+            dof += n_after - n_before
+    return statistic, dof

@@ -1,0 +1,179 @@
+"""A test of non-linear dependence whose cost is linear in the rows."""
+
+from __future__ import annotations
+
+import functools
+import heapq
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.polynomial.legendre import legvander
+
+from .._base import check_integer
+from .._runtime import public
+from .._table import Table
+from ._base import UNINFORMATIVE, BoundTest, CITest, refuse_columns
+from ._regression import rounded_log_sf, stratify
+
+_MAX_LEVELS, _MAX_DEGREE, _MAX_COMPONENTS = 20, 20, 2000
+_ROWS_PER_COMPONENT = 6
+# How many numbers a block of features may hold, whatever the number of rows.
+_BLOCK_SIZE = 2_000_000
+_RIDGE, _DETERMINED = 1e-7, 1e-8
+
+
+@public("causal_estimators.ci_tests")
+class KernelTest(CITest):
+    """A low-rank kernel test of non-linear dependence, for continuous or mixed columns.
+
+    Continuous columns are replaced by their ranks, so units, skew and outliers do not matter.
+    The kernel's eigenfunctions are the Legendre polynomials of the ranks, and only the first
+    few are kept. Those of x and y are regressed on those of z, and the statistic is the
+    Hilbert-Schmidt norm of the residuals' covariance. Nothing is random.
+
+    Parameters
+    ----------
+    degree : int, default=4
+        The number of eigenfunctions of x and of y, at most 20. More find faster oscillations.
+    n_components : int, default=100
+        The most eigenfunctions of z, at most 2,000. More remove its influence more fully, at a
+        cost that grows with their square. No more than one for every six rows is used.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from causal_estimators.ci_tests import KernelTest
+    >>> x, noise = np.random.default_rng(0).normal(size=(2, 300))
+    >>> KernelTest().p_value(x, x**2 + noise) < 0.001
+    True
+    """
+
+    def __init__(self, degree: int = 4, n_components: int = 100):
+        self.degree = degree
+        self.n_components = n_components
+
+    def _bind(self, table: Table, names: Sequence[str]) -> BoundTest:
+        for name, most in (("degree", _MAX_DEGREE), ("n_components", _MAX_COMPONENTS)):
+            check_integer(getattr(self, name), name, 1)
+            if getattr(self, name) > most:
+                raise ValueError(f"{name} must be at most {most:,}, got {getattr(self, name)}.")
+        advice = f"it takes at most {_MAX_LEVELS} categories. Use ConditionalGaussian."
+        refuse_columns(self, names, table.n_levels > _MAX_LEVELS, advice)
+        return _BoundKernel(table, int(self.degree), int(self.n_components))
+
+
+class _BoundKernel(BoundTest):
+    def __init__(self, table: Table, degree: int, n_components: int):
+        ranks = {j: _ranks(column, table.weights) for j, column in table.values.items()}
+        self.table = Table(table.codes, table.n_levels, ranks, table.weights)
+        self.degree, self.n_components = degree, n_components
+        self.seconds_per_test = 3e-4 + 5e-7 * table.n_rows
+
+    def log_p(self, x: int, y: int, given: np.ndarray) -> float:
+        table = self.table
+        numbers = [j for j in given.tolist() if j in table.values]
+        labels = [j for j in given.tolist() if j not in table.values]
+        rows, starts = stratify(table, [x, y, *numbers, *labels], labels)
+        if not len(rows):
+            return UNINFORMATIVE
+        w, of_x = table.weights[rows], self._features(x, rows)
+        features, leverage = np.vstack([of_x, self._features(y, rows)]), np.empty(len(rows))
+        before = features**2 @ w
+        for part in itertools.starmap(slice, itertools.pairwise(starts)):
+            z = [table.values[j][rows[part]] for j in numbers]
+            leverage[part] = _regress_out(features[:, part], z, w[part], self.n_components)
+        features[features**2 @ w <= _DETERMINED * before] = 0
+        # Residuals are smaller than the errors, by the share that the regression fitted.
+        spread = w / np.maximum(1 - leverage, 1e-3)
+        return _log_p(features[: len(of_x)], features[len(of_x) :], w, spread)
+
+    def _features(self, column: int, rows: np.ndarray) -> np.ndarray:
+        """Return a row for each eigenfunction, scaled by the root of its eigenvalue."""
+        if column in self.table.values:
+            polynomials = _legendre(self.table.values[column][rows], self.degree)[1:]
+            return polynomials / np.arange(1, self.degree + 1)[:, None] ** 0.25
+        levels = np.arange(self.table.n_levels[column])[:, None]
+        return (self.table.codes[column, rows] == levels).astype(float)
+
+
+def _ranks(column: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return weighted mid-ranks, scaled to (-1, 1)."""
+    _, inverse = np.unique(column, return_inverse=True)
+    mass = np.bincount(inverse, weights * ~np.isnan(column))
+    return ((2 * mass.cumsum() - mass) / mass.sum() - 1)[inverse]
+
+
+def _legendre(ranks: np.ndarray, degree: int) -> np.ndarray:
+    return legvander(ranks, degree).T * np.sqrt(2 * np.arange(degree + 1) + 1)[:, None]
+
+
+@functools.lru_cache(maxsize=1024)
+def _degrees(n_columns: int, most: int) -> np.ndarray:
+    """Return each column's degree in each of the smoothest products of polynomials.
+
+    Equally smooth products are all in or all out, so the order of the columns does not matter.
+    Interactions cost more than powers of one column, and the linear terms are always in.
+    """
+    waiting = [(0.0, (0,) * n_columns)]
+    chosen: list[tuple[int, ...]] = []
+    while waiting:
+        roughness, shell = waiting[0][0], set()
+        while waiting and waiting[0][0] == roughness:
+            shell.add(heapq.heappop(waiting)[1])
+        if roughness > 1 and len(chosen) + len(shell) > most:
+            break
+        chosen += sorted(shell)
+        for degrees, j in itertools.product(shell, range(n_columns)):
+            if degrees[j] < _MAX_DEGREE:
+                higher = (*degrees[:j], degrees[j] + 1, *degrees[j + 1 :])
+                heapq.heappush(waiting, (sum(k**0.75 for k in sorted(higher)), higher))
+    return np.array(chosen, dtype=np.intp).T
+
+
+def _blocks(n_rows: int, width: int) -> list[slice]:
+    step = _BLOCK_SIZE // width
+    return [slice(start, start + step) for start in range(0, n_rows, step)]
+
+
+def _regress_out(
+    features: np.ndarray, z: list[np.ndarray], w: np.ndarray, n_components: int
+) -> np.ndarray:
+    """Replace features by their residuals on the eigenfunctions of z; return the leverages."""
+    degrees = _degrees(len(z), min(n_components, int(w.sum() / _ROWS_PER_COMPONENT)))
+    size, blocks = degrees.shape[1], _blocks(len(w), degrees.shape[1])
+
+    @functools.lru_cache(maxsize=1)
+    def basis(block: int) -> np.ndarray:
+        products = np.ones((size, len(w[blocks[block]])))
+        for ranks, degree in zip(z, degrees, strict=True):
+            products *= _legendre(ranks[blocks[block]], degree.max())[degree]
+        return products
+
+    gram, cross = _RIDGE * w.sum() * np.eye(size), np.zeros((size, len(features)))
+    for block, rows in enumerate(blocks):
+        weighted = basis(block) * w[rows]
+        gram += weighted @ basis(block).T
+        cross += weighted @ features[:, rows].T
+    whiten, leverage = np.linalg.inv(np.linalg.cholesky(gram)), np.empty(len(w))
+    for block, rows in enumerate(blocks):
+        orthonormal = whiten @ basis(block)
+        features[:, rows] -= (whiten @ cross).T @ orthonormal
+        leverage[rows] = np.einsum("ki,ki->i", orthonormal, orthonormal)
+    return leverage
+
+
+def _log_p(u: np.ndarray, v: np.ndarray, w: np.ndarray, spread: np.ndarray) -> float:
+    """Under independence the statistic is a weighted sum of chi-squares; match three moments."""
+    size = len(u) * len(v)
+    covariance = np.zeros((size, size))
+    for rows in _blocks(len(w), size):
+        products = (u[:, None, rows] * (v[:, rows] * np.sqrt(spread[rows]))).reshape(size, -1)
+        covariance += products @ products.T
+    mean = np.trace(covariance)
+    if mean <= 0:
+        return UNINFORMATIVE
+    statistic, covariance = (((u * w) @ v.T) ** 2).sum() / mean, covariance / mean
+    second, third = (covariance**2).sum(), (covariance @ covariance * covariance).sum()
+    dof = second**3 / third**2
+    return rounded_log_sf(dof + (statistic - 1) * np.sqrt(dof / second), dof)
