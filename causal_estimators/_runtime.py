@@ -27,6 +27,11 @@ def jit(function: _Function | None = None, **options: Any) -> Any:
         return numba.njit(**options)(function)
 
 
+def bare_jit(function: _Function) -> Any:
+    """Compile a kernel that allocates nothing, and so need not count references to arrays."""
+    return jit(function, _nrt=False)
+
+
 @intrinsic
 def _ctpop(typing_context: Any, word: Any) -> Any:
     return numba.int64(numba.uint64), lambda context, builder, _, args: builder.ctpop(args[0])

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._runtime import jit, popcount
+from .._runtime import bare_jit, popcount
 from ._table import Table
 
 # Past about this many cells, a pass over the rows beats one over bit sets for each cell.
-_MAX_BIT_CELLS = 768
+_MAX_BIT_CELLS = 3072
 _MAX_BIT_LEVELS = 32
 
 
@@ -33,7 +33,8 @@ class Counter(NamedTuple):
 class Tally(NamedTuple):
     """The non-zero cells of one table, stratum after stratum, and scratch space to find them.
 
-    ``cells[c]`` is (stratum, code of x, code of y), and ``counts[c]`` its weight.
+    ``cells[c]`` is (stratum, code of x, code of y), and ``counts[c]`` its weight. Within a
+    stratum, the cells of one code of x are together.
     """
 
     cells: np.ndarray
@@ -41,6 +42,14 @@ class Tally(NamedTuple):
     masks: np.ndarray
     keys: np.ndarray
     dense: np.ndarray
+    places: np.ndarray
+
+
+def _aligned(n_sets: int, n_words: int) -> np.ndarray:
+    """Return room for bit sets that start on cache lines, which doubles their speed."""
+    words = np.empty(n_sets * n_words + 8, dtype=np.uint64)
+    start = -words.ctypes.data % 64 // 8
+    return words[start : start + n_sets * n_words].reshape(n_sets, n_words)
 
 
 def make_counter(table: Table) -> Counter:
@@ -48,7 +57,8 @@ def make_counter(table: Table) -> Counter:
     n_sets = np.where((table.n_levels <= _MAX_BIT_LEVELS) & (not weighted), table.n_levels, 0)
     first_bits = np.where(n_sets > 0, n_sets.cumsum() - n_sets, -1)
     # Whole vectors of eight words, so that the compiled loops have no remainder.
-    bits = np.zeros((n_sets.sum() + 1, -(-table.n_rows // 512) * 64), dtype=np.uint8)
+    bits = _aligned(n_sets.sum() + 1, -(-table.n_rows // 512) * 8).view(np.uint8)
+    bits[:] = 0
     n_bytes = -(-table.n_rows // 8)
     for code in range(n_sets.max(initial=0)):
         for columns in np.array_split(np.flatnonzero(n_sets > code), 1 + table.codes.size // 10**7):
@@ -69,88 +79,92 @@ def make_tally(counter: Counter) -> Tally:
     """Return scratch space for one thread, in proportion to the rows."""
     n_rows = counter.codes.shape[1]
     return Tally(
-        np.empty((n_rows, 3), dtype=np.int32),
-        np.empty(n_rows),
-        np.empty((_MAX_BIT_CELLS + 1, counter.bits.shape[1]), dtype=np.uint64),
+        np.empty((n_rows + 1, 3), dtype=np.int32),
+        np.empty(n_rows + 1),
+        _aligned(_MAX_BIT_CELLS + 1, counter.bits.shape[1]),
         np.empty((2, n_rows), dtype=np.int32),
         np.zeros(min(8 * n_rows + 1024, 2**24)),
+        np.empty(counter.n_levels.max() + 2, dtype=np.int64),
     )
 
 
-@jit
+@bare_jit
 def count_cells(counter: Counter, x: int, y: int, given: np.ndarray, tally: Tally) -> int:
     """Fill ``tally`` with the table of x by y in each stratum, and return its number of cells.
 
-    Rows that lack one of the columns are left out. With y = -1, x alone is counted.
+    Rows that lack one of the columns are left out.
     """
-    size = float(counter.n_levels[x])
-    has_bits = counter.first_bits[x] >= 0
-    for i in range(-1 if y >= 0 else 0, len(given)):
-        column = y if i < 0 else given[i]
+    size = float(counter.n_levels[x]) * counter.n_levels[y]
+    has_bits = counter.first_bits[x] >= 0 and counter.first_bits[y] >= 0 and size > 1
+    for column in given:
         size *= max(counter.n_levels[column], 2)
         has_bits &= counter.first_bits[column] >= 0
-    if has_bits and size <= _MAX_BIT_CELLS and counter.n_levels[x] > 1:
+    if has_bits and size <= _MAX_BIT_CELLS:
         return _count_by_bits(counter, x, y, given, tally)
     if size < len(tally.dense):
         return _count_by_scan(counter, x, y, given, tally)
     return _count_by_sort(counter, x, y, given, tally)
 
 
-@jit
+@bare_jit
 def _count_by_bits(counter: Counter, x: int, y: int, given: np.ndarray, tally: Tally) -> int:
-    bits, masks, cells = counter.bits, tally.masks, tally.cells
-    n_words = bits.shape[1]
+    bits, masks, cells, counts = counter.bits, tally.masks, tally.cells, tally.places
+    n_words, everything = bits.shape[1], bits[len(bits) - 1]
     # The strata are the rows begin..end of masks. Each column splits them; empty parts go.
     begin, end = 0, 1
-    for w in range(n_words):
-        masks[0, w] = bits[len(bits) - 1, w]
     for column in given:
         stop = end
         for stratum in range(begin, stop):
+            mask = masks[stratum] if stratum else everything
             for code in range(counter.n_levels[column]):
-                mask, level, part = (
-                    masks[stratum],
-                    bits[counter.first_bits[column] + code],
-                    masks[end],
-                )
-                size = 0
+                level, part = bits[counter.first_bits[column] + code], masks[end]
+                any_row = np.uint64(0)
                 for w in range(n_words):
                     part[w] = mask[w] & level[w]
-                    size += popcount(part[w])
-                end += size > 0
+                    any_row |= part[w]
+                end += any_row != 0
         begin = stop
-    n_cells = 0
+    n_cells, n_y, first = 0, counter.n_levels[y], counter.first_bits[y]
+    # The commonest level of y has the rest of the rows, unless cells are missing.
+    lowest = 1 if counter.complete[y] else 0
     for stratum in range(begin, end):
-        mask = masks[stratum]
+        mask = masks[stratum] if stratum else everything
         for i in range(counter.n_levels[x]):
-            of_x = bits[counter.first_bits[x] + i]
-            left = 0
-            for w in range(n_words):
-                left += popcount(mask[w] & of_x[w])
-            j = counter.n_levels[y] if y >= 0 else 1
-            while left > 0 and j > 0:
-                j -= 1
-                count = left  # The commonest level has the rest, unless cells are missing.
-                if y >= 0 and (j > 0 or not counter.complete[y]):
-                    of_y = bits[counter.first_bits[y] + j]
-                    count = 0
+            of_x, total = bits[counter.first_bits[x] + i], 0
+            if n_y - lowest <= 1:
+                of_y, count = bits[first + n_y - 1], 0
+                for w in range(n_words):
+                    total += popcount(mask[w] & of_x[w])
+                    count += popcount(mask[w] & of_x[w] & of_y[w])
+                counts[n_y - 1] = count
+            else:
+                for j in range(lowest, n_y, 3):  # Three levels share the reading of the masks.
+                    of_a, of_b = bits[first + j], bits[first + min(j + 1, n_y - 1)]
+                    of_c = bits[first + min(j + 2, n_y - 1)]
+                    total = a = b = c = 0
                     for w in range(n_words):
-                        count += popcount(mask[w] & of_x[w] & of_y[w])
-                if count > 0:
-                    cells[n_cells, 0], cells[n_cells, 1], cells[n_cells, 2] = stratum, i, j
-                    tally.counts[n_cells] = count
-                    n_cells += 1
-                    left -= count
+                        rows = mask[w] & of_x[w]
+                        total += popcount(rows)
+                        a += popcount(rows & of_a[w])
+                        b += popcount(rows & of_b[w])
+                        c += popcount(rows & of_c[w])
+                    counts[j], counts[j + 1], counts[j + 2] = a, b, c
+            for j in range(n_y - 1, -1, -1):
+                count = counts[j] if j >= lowest else total
+                total -= count
+                cells[n_cells, 0], cells[n_cells, 1], cells[n_cells, 2] = stratum, i, j
+                tally.counts[n_cells] = count
+                n_cells += count > 0
     return n_cells
 
 
-@jit
+@bare_jit
 def _count_by_scan(counter: Counter, x: int, y: int, given: np.ndarray, tally: Tally) -> int:
     keys, gaps, dense, cells = tally.keys[0], tally.keys[1], tally.dense, tally.cells
     n_rows, size = len(keys), 1
     for r in range(n_rows):
         keys[r] = gaps[r] = 0
-    for i in range(len(given) + 1 + (y >= 0)):
+    for i in range(len(given) + 2):
         column = given[i] if i < len(given) else x if i == len(given) else y
         codes, n_levels = counter.codes[column], np.int32(counter.n_levels[column])
         size *= int(n_levels)
@@ -160,7 +174,7 @@ def _count_by_scan(counter: Counter, x: int, y: int, given: np.ndarray, tally: T
     for r in range(n_rows):
         if gaps[r] >= 0:
             dense[np.uint32(keys[r])] += counter.weights[r] if len(counter.weights) else 1.0
-    n_x, n_y = counter.n_levels[x], counter.n_levels[y] if y >= 0 else 1
+    n_x, n_y = counter.n_levels[x], counter.n_levels[y]
     n_cells = 0
     for key in range(size):
         if dense[key] > 0:
@@ -174,16 +188,18 @@ def _count_by_scan(counter: Counter, x: int, y: int, given: np.ndarray, tally: T
     return n_cells
 
 
-@jit
+@bare_jit
 def _count_by_sort(counter: Counter, x: int, y: int, given: np.ndarray, tally: Tally) -> int:
     codes, cells = counter.codes, tally.cells
     rows, spare, n_rows = tally.keys[0], tally.keys[1], codes.shape[1]
     for r in range(n_rows):
         rows[r] = r
-    for i in range(-2 if y >= 0 else -1, len(given)):  # A radix sort that drops gaps.
+    for i in range(-2, len(given)):  # A radix sort that drops gaps.
         column = given[i] if i >= 0 else x if i == -1 else y
         values = codes[column]
-        place = np.zeros(counter.n_levels[column] + 1, dtype=np.int64)
+        place = tally.places[: counter.n_levels[column] + 1]
+        for code in range(len(place)):
+            place[code] = 0
         for r in range(n_rows):
             place[values[rows[r]] + 1] += 1
         n_kept = n_rows - place[0]
@@ -204,7 +220,7 @@ def _count_by_sort(counter: Counter, x: int, y: int, given: np.ndarray, tally: T
                 fresh = True
                 break
         stratum += fresh
-        i, j = codes[x, row], codes[y, row] if y >= 0 else 0
+        i, j = codes[x, row], codes[y, row]
         if fresh or i != cells[n_cells - 1, 1] or j != cells[n_cells - 1, 2]:
             cells[n_cells, 0], cells[n_cells, 1], cells[n_cells, 2] = stratum, i, j
             tally.counts[n_cells] = 0.0

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
+from .._runtime import jit
 from ._messages import listed, warn
 from ._reading import (
     MAX_LEVELS,
@@ -84,7 +85,8 @@ def learn_columns(
     for j, name in enumerate(names):
         cells = read_cells(name, columns[j])
         size = len(cells.distinct) + 1
-        counts = np.bincount(cells.index, weights if weighted else None, size)[1:]
+        counts = np.bincount(cells.index, weights, size) if weighted else _count(cells.index, size)
+        counts = counts[1:]
         used = counts.nonzero()[0]
         found = cells.distinct[used]
         # A light row is still a row, and a heavy one is as many as its weight.
@@ -102,7 +104,7 @@ def learn_columns(
             by_frequency = by_label[(-counts[by_label]).argsort(kind="stable")]
             lookup = np.full(size, MISSING, dtype=np.int16)
             lookup[by_frequency + 1] = np.arange(len(used))
-            lookup.take(cells.index, out=codes[j], mode="clip")
+            _recode(cells.index, lookup, codes[j])
             labels.append(cells.distinct[by_frequency])
         else:
             labels.append(None)
@@ -118,6 +120,24 @@ def learn_columns(
     if constant and n_optional:
         warn(f"Constant or empty columns, which depend on nothing: {listed(constant, 50)}.")
     return labels, Table(codes, _count_levels(labels), values, weights)
+
+
+@jit
+def _count(index: np.ndarray, size: int) -> np.ndarray:
+    """Do what ``numpy.bincount`` does, in four lanes so that runs of one value do not stall."""
+    lanes = np.zeros((4, size), dtype=np.int64)
+    for row in range(len(index)):
+        lanes[row & 3, np.uint64(index[row])] += 1
+    for lane in range(1, 4):
+        for value in range(size):
+            lanes[0, value] += lanes[lane, value]
+    return lanes[0]
+
+
+@jit
+def _recode(index: np.ndarray, lookup: np.ndarray, codes: np.ndarray) -> None:
+    for row in range(len(index)):
+        codes[row] = lookup[np.uint64(index[row])]
 
 
 def encode_table(

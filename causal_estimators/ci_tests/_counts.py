@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .._runtime import jit, public
+from .._runtime import bare_jit, jit, public
 from .._table import Table
 from .._table._counting import Counter, Tally, count_cells, make_counter, make_tally
 from ._base import UNINFORMATIVE, Batch, BoundTest, CITest, refuse_columns
@@ -92,14 +92,14 @@ def _tabulate_n_log_n(largest: int, scale: float) -> np.ndarray:
     return table
 
 
-@jit
+@bare_jit
 def _n_log_n(n: float, scale: float, table: np.ndarray) -> int:
     if n < len(table) and n == int(n):
-        return table[int(n)]
+        return table[np.uint32(n)]
     return int(n * math.log(n) * scale)
 
 
-@jit
+@bare_jit
 def _statistic(
     tally: Tally, n_cells: int, margins: np.ndarray, pearson: bool, scale: float, table: np.ndarray
 ) -> tuple[float, int]:
@@ -109,32 +109,31 @@ def _statistic(
     while begin < n_cells:
         end, n, n_x, n_y = begin, 0.0, 0, 0
         while end < n_cells and cells[end, 0] == cells[begin, 0]:
-            n_x += margins[0, cells[end, 1]] == 0
-            n_y += margins[1, cells[end, 2]] == 0
-            margins[0, cells[end, 1]] += counts[end]
-            margins[1, cells[end, 2]] += counts[end]
+            margins[0, np.uint32(cells[end, 1])] += counts[end]
+            margins[1, np.uint32(cells[end, 2])] += counts[end]
             n += counts[end]
             end += 1
-        dof += (n_x - 1) * (n_y - 1)
         if pearson:
             total -= int(n * scale)
             for c in range(begin, end):
                 expected = margins[0, cells[c, 1]] * margins[1, cells[c, 2]] / n
                 total += int(counts[c] ** 2 / expected * scale)
-        else:
-            total += _n_log_n(n, scale, table)
-        for c in range(begin, end):
-            if not pearson:
-                total += _n_log_n(counts[c], scale, table)
-            for side in range(2):
-                if margins[side, cells[c, side + 1]] > 0 and not pearson:
-                    total -= _n_log_n(margins[side, cells[c, side + 1]], scale, table)
-                margins[side, cells[c, side + 1]] = 0.0
+        entropy = _n_log_n(n, scale, table)
+        for c in range(begin, end):  # A margin counts once, as it is zero when met again.
+            i, j = np.uint32(cells[c, 1]), np.uint32(cells[c, 2])
+            of_x, of_y = margins[0, i], margins[1, j]
+            margins[0, i] = margins[1, j] = 0.0
+            n_x += of_x > 0
+            n_y += of_y > 0
+            entropy += _n_log_n(counts[c], scale, table)
+            entropy -= _n_log_n(of_x, scale, table) + _n_log_n(of_y, scale, table)
+        total += 0 if pearson else entropy
+        dof += (n_x - 1) * (n_y - 1)
         begin = end
     return (1 if pearson else 2) * (total / scale), dof
 
 
-@jit
+@bare_jit
 def _run(
     counter: Counter,
     tally: Tally,

@@ -32,7 +32,9 @@ class Skeleton:
     def open_pairs(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the pairs that a test may separate, the end with fewer neighbours first."""
         required = self.knowledge.required
-        a, b = np.nonzero(np.triu(self.adjacent & ~required & ~required.T))
+        a, b = np.divmod(np.flatnonzero(self.adjacent), len(required))
+        kept = (a < b) & ~required[a, b] & ~required[b, a]
+        a, b = a[kept], b[kept]
         degree = self.adjacent.sum(axis=1)
         swap = degree[b] < degree[a]
         return np.where(swap, b, a), np.where(swap, a, b)
@@ -70,7 +72,7 @@ class Skeleton:
         first, neighbours = neighbour_lists(self.adjacent, self.by_strength)
         blockers = np.empty((0, 1), dtype=np.uint64)
         if k is not None:
-            blockers = minimal_blockers(self.adjacent, first, neighbours, self.evidence, k)
+            blockers = minimal_blockers(self.adjacent, first, neighbours, self.evidence, k, order)
 
         def search(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             graph = (first, neighbours, self.knowledge.forbidden, blockers, self.screened)
@@ -81,7 +83,7 @@ class Skeleton:
         if k is None:
             self.remove_edges(x, y, log_p, sets)
             return not np.isnan(log_p).all()
-        spared, stood_in = _stand_ins(x, y, log_p, sets, self.tester.log_alpha, len(self.adjacent))
+        spared, stood_in = _stand_ins(x, y, log_p, sets, self.tester.log_alpha)
         self.remove_edges(x[~spared], y[~spared], log_p[~spared], sets[~spared])
         screened = (log_p > self.tester.log_alpha) & ~spared & (stood_in | (order == 1))
         self.screened[x[screened], y[screened]] = self.screened[y[screened], x[screened]] = True
@@ -91,7 +93,7 @@ class Skeleton:
 
 
 def _stand_ins(
-    x: np.ndarray, y: np.ndarray, log_p: np.ndarray, sets: np.ndarray, log_alpha: float, n: int
+    x: np.ndarray, y: np.ndarray, log_p: np.ndarray, sets: np.ndarray, log_alpha: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Find where X and Z each separate the other from Y, so that Y would lose both.
 
@@ -101,6 +103,8 @@ def _stand_ins(
     """
     spared, stood_in = np.zeros((2, len(x)), dtype=bool)
     removed = np.flatnonzero(log_p > log_alpha)
+    if len(removed) < 2:
+        return spared, stood_in
     pair = np.tile(removed, 2)
     end, other = np.append(x[removed], y[removed]), np.append(y[removed], x[removed])
     group = np.sort(np.column_stack([other, sets[pair]]), axis=1)

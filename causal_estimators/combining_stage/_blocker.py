@@ -17,7 +17,7 @@ from ._evidence import Evidence, in_set
 _MAX_WORK = 20_000_000
 
 
-def pack_rows(matrix: np.ndarray) -> np.ndarray:
+def _pack_rows(matrix: np.ndarray) -> np.ndarray:
     """Return each row of a boolean matrix as a bit set."""
     packed = np.zeros((len(matrix), -(-matrix.shape[1] // 64) * 8), dtype=np.uint8)
     packed[:, : -(-matrix.shape[1] // 8)] = np.packbits(matrix, axis=1, bitorder="little")
@@ -25,22 +25,22 @@ def pack_rows(matrix: np.ndarray) -> np.ndarray:
 
 
 def minimal_blockers(
-    adjacent: np.ndarray, first: np.ndarray, neighbours: np.ndarray, evidence: Evidence, k: int
+    adjacent: np.ndarray, first: np.ndarray, neighbours: np.ndarray, evidence: Evidence, k: int, order: int
 ) -> np.ndarray:
     """Return, for each entry Z of each X's neighbours, the bit set of the Y for which it passes.
 
     V-structures are known from separating sets of at most ``k`` members. No rows means that all
     pass.
     """
-    edges = pack_rows(adjacent)
+    edges = _pack_rows(adjacent)
     max_steps = _MAX_WORK // max(len(neighbours) * edges.shape[1], 1)
     if max_steps < 2:
         return edges[:0]
     known = evidence.separated & (evidence.size <= k)
     marginal = known & (evidence.size == 0)
     reached = np.zeros((len(neighbours), edges.shape[1]), dtype=np.uint64)
-    apart = (pack_rows(marginal), pack_rows(known & ~marginal))
-    _walk(first, neighbours, edges, *apart, *evidence.sets, max_steps, reached)
+    apart = (_pack_rows(marginal), _pack_rows(known & ~marginal))
+    _walk(first, neighbours, edges, *apart, *evidence.sets, order, max_steps, reached)
     return reached
 
 
@@ -54,6 +54,7 @@ def _walk(
     size: np.ndarray,
     start: np.ndarray,
     members: np.ndarray,
+    order: int,
     max_steps: int,
     reached: np.ndarray,
 ) -> None:
@@ -64,6 +65,8 @@ def _walk(
     owner = np.zeros(n_nodes, dtype=np.int64)
     queue = np.empty((len(neighbours) + 1, 2), dtype=np.int64)
     for x in range(n_nodes):
+        if first[x + 1] - first[x] <= order:  # Too few neighbours for any set.
+            continue
         for entry in range(first[x], first[x + 1]):
             queue[0, 0], queue[0, 1] = x, neighbours[entry]
             head, tail, n_wanted = 0, 1, first[x + 1] - first[x] - 1

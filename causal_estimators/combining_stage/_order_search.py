@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._runtime import jit, popcount
+from .._runtime import bare_jit, popcount
 from ._scores import Scorer, family_score
 
 MAX_CANDIDATES = 62
@@ -60,7 +60,7 @@ def make_cache(n_nodes: int) -> Cache:
     )
 
 
-@jit(inline="always")
+@bare_jit
 def _bucket(buckets: np.ndarray, families: np.ndarray, node: int, parents: int) -> int:
     """Return the bucket that holds this family, or the empty one where it belongs."""
     key = (
@@ -78,7 +78,7 @@ def _bucket(buckets: np.ndarray, families: np.ndarray, node: int, parents: int) 
     return bucket
 
 
-@jit
+@bare_jit
 def _family(scorer: Scorer, space: Space, cache: Cache, node: int, parents: int) -> int:
     """Return the family's row in the cache, scoring it if it is new."""
     bucket = _bucket(cache.buckets, cache.families, node, parents)
@@ -100,7 +100,7 @@ def _family(scorer: Scorer, space: Space, cache: Cache, node: int, parents: int)
     return int(cache.buckets[bucket]) - 1
 
 
-@jit
+@bare_jit
 def grow_shrink(
     scorer: Scorer, space: Space, cache: Cache, node: int, allowed: int
 ) -> tuple[int, float]:
@@ -141,7 +141,7 @@ def grow_shrink(
     return families[best, _PARENTS], scores[best]
 
 
-@jit
+@bare_jit
 def move(
     scorer: Scorer,
     space: Space,
@@ -201,7 +201,7 @@ def move(
     dirty[node] = False
 
 
-@jit
+@bare_jit
 def settle(
     scorer: Scorer, space: Space, cache: Cache, state: State, dirty: np.ndarray, max_new: int
 ) -> bool:

@@ -7,12 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._runtime import jit
+from .._runtime import bare_jit
 from .._table import Table
 from .._table._counting import Counter, Tally, count_cells, make_counter, make_tally
 
-PAR = np.array([0.0, 2.0, 0.0, 1.0])
+PAR = np.array([1.0, 1.0, 0.0, 0.5])
 _MAX_GAUSSIAN_COLUMNS = 10_000
+# Room for any column alone, which has fewer than MAX_LEVELS entries.
+_MAX_FAMILY_ENTRIES = 1024
 # The share of a column's variance below which its parents are taken to determine it.
 _RIDGE = 1e-9
 
@@ -29,6 +31,8 @@ class Scorer(NamedTuple):
     correlation: np.ndarray
     first: np.ndarray
     n_rows: float
+    index: np.ndarray
+    factor: np.ndarray
     par: np.ndarray
 
 
@@ -36,7 +40,9 @@ def make_scorer(table: Table) -> Scorer:
     first = np.append(0, np.where(table.n_levels == 0, 1, table.n_levels - 1).cumsum())
     correlation = _correlation(table, first) if table.values else np.empty((0, 0))
     counter = make_counter(table)
-    return Scorer(counter, make_tally(counter), correlation, first, table.weights.sum(), PAR)
+    largest = min(len(correlation), _MAX_FAMILY_ENTRIES)
+    scratch = np.empty(largest, dtype=np.int64), np.empty((largest, largest))
+    return Scorer(counter, make_tally(counter), correlation, first, table.weights.sum(), *scratch, PAR)
 
 
 def _correlation(table: Table, first: np.ndarray) -> np.ndarray:
@@ -62,86 +68,61 @@ def _correlation(table: Table, first: np.ndarray) -> np.ndarray:
     return moments / spread / spread[:, None]
 
 
-@jit
+@bare_jit
 def family_score(scorer: Scorer, child: int, parents: np.ndarray) -> float:
     """Return the family's log score. Markov equivalent DAGs have equal sums."""
     if len(scorer.correlation):
-        return _gaussian_bic(
-            scorer.correlation, scorer.first, scorer.n_rows, child, parents, scorer.par[3]
-        )
-    n_cells = count_cells(scorer.counter, child, -1, parents, scorer.tally)
-    cells, counts = scorer.tally.cells, scorer.tally.counts
+        return _gaussian_bic(scorer, child, parents)
+    return _dirichlet_score(scorer, child, parents)
+
+
+@bare_jit
+def _dirichlet_score(scorer: Scorer, child: int, parents: np.ndarray) -> float:
+    """Return the log evidence of the family's table less that of its parents' table."""
+    counter, cells, counts = scorer.counter, scorer.tally.cells, scorer.tally.counts
+    # The last parent takes the place of x; without parents, the child is counted against itself.
+    x = parents[-1] if len(parents) else child
+    n_cells = count_cells(counter, x, child, parents[: max(len(parents) - 1, 0)], scorer.tally)
     n_strata = 1.0
     for parent in parents:
-        n_strata *= scorer.counter.n_levels[parent]
-    n_full = n_strata * scorer.counter.n_levels[child]
-    n_seen = 1
-    for c in range(1, n_cells):
-        n_seen += cells[c, 0] != cells[c - 1, 0]
-    kind, ess, mix = scorer.par[0], scorer.par[1], scorer.par[2]
-    n_strata = n_strata ** (1 - mix) * n_seen**mix
-    n_full = n_full ** (1 - mix) * n_cells**mix
-    if kind == 1:
-        score = _regret(n_strata, scorer.n_rows) - _regret(n_full, scorer.n_rows)
-        score *= ess
-        total = 0.0
-        for c in range(n_cells):
-            score += counts[c] * math.log(counts[c])
-            total += counts[c]
-            if c == n_cells - 1 or cells[c, 0] != cells[c + 1, 0]:
-                score -= total * math.log(total)
-                total = 0.0
-        return score
-    g = scorer.par[3]
-    a_stratum, a_cell = ess / n_strata**g, ess / n_full**g
-    score = n_seen * math.lgamma(a_stratum) - n_cells * math.lgamma(a_cell)
-    score += (
-        math.lgamma(a_cell * n_full)
-        - math.lgamma(a_cell * n_full + scorer.n_rows)
-        - math.lgamma(a_stratum * n_strata)
-        + math.lgamma(a_stratum * n_strata + scorer.n_rows)
-    )
-    total = 0.0
+        n_strata *= counter.n_levels[parent]
+    n_full = n_strata * counter.n_levels[child]
+    ess, g = scorer.par[1], scorer.par[3]
+    of_stratum, of_cell = ess / n_strata**g, ess / n_full**g
+    score = _log_rise(of_stratum * n_strata, scorer.n_rows)
+    score -= _log_rise(of_cell * n_full, scorer.n_rows)
+    empty_stratum, empty_cell, total = math.lgamma(of_stratum), math.lgamma(of_cell), 0.0
     for c in range(n_cells):
-        score += math.lgamma(counts[c] + a_cell)
+        score += math.lgamma(counts[c] + of_cell) - empty_cell
         total += counts[c]
-        if c == n_cells - 1 or cells[c, 0] != cells[c + 1, 0]:
-            score -= math.lgamma(total + a_stratum)
+        if c == n_cells - 1 or (
+            len(parents) and (cells[c, 0] != cells[c + 1, 0] or cells[c, 1] != cells[c + 1, 1])
+        ):
+            score -= math.lgamma(total + of_stratum) - empty_stratum
             total = 0.0
     return score
 
 
-@jit
-def _regret(n_cells: float, n_rows: float) -> float:
-    """Return the log of the multinomial's NML normaliser (Szpankowski and Weinberger)."""
-    if n_cells <= 1:
-        return 0.0
-    alpha = n_cells / n_rows
-    root = math.sqrt(1 + 4 / alpha)
-    c = (1 + root) / 2
-    return (
-        n_rows * (math.log(alpha) + (alpha + 2) * math.log(c) - 1 / c) - math.log(c + 2 / alpha) / 2
-    )
+@bare_jit
+def _log_rise(prior: float, n_rows: float) -> float:
+    """Return log Gamma(prior + n_rows) - log Gamma(prior), also where the two would cancel."""
+    if prior > 1e6 * n_rows:
+        return n_rows * math.log(prior + n_rows / 2)
+    return math.lgamma(prior + n_rows) - math.lgamma(prior)
 
 
-@jit
-def _gaussian_bic(
-    correlation: np.ndarray,
-    first: np.ndarray,
-    n_rows: float,
-    child: int,
-    parents: np.ndarray,
-    pen: float,
-) -> float:
+@bare_jit
+def _gaussian_bic(scorer: Scorer, child: int, parents: np.ndarray) -> float:
     """Return the BIC of the child's block regressed on the parents' (a degenerate Gaussian)."""
+    correlation, first, n_rows = scorer.correlation, scorer.first, scorer.n_rows
+    index, factor, pen = scorer.index, scorer.factor, scorer.par[0]
     n_inputs = 0
     for parent in parents:
         n_inputs += first[parent + 1] - first[parent]
     n_outputs = first[child + 1] - first[child]
     size = n_inputs + n_outputs
-    if len(parents) and size + 2 > n_rows:
+    if len(parents) and (size + 2 > n_rows or size > len(index)):
         return -1e100
-    index, factor = np.empty(size, dtype=np.int64), np.empty((size, size))
     i = 0
     for member in range(len(parents) + 1):
         column = parents[member] if member < len(parents) else child
