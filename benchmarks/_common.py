@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import ctypes
 import functools
 import importlib.util
 import os
@@ -55,6 +56,7 @@ def peak_memory(function: Callable[..., Any], *args: Any, **kwargs: Any) -> tupl
 
     This reads Linux's own high-water mark, so compiled code counts and no peak is missed.
     """
+    ctypes.CDLL(None).malloc_trim(0)  # Freed memory that is still resident would hide the rise.
     Path("/proc/self/clear_refs").write_text("5")  # Resets the mark.
     before = resident_megabytes()
     result = function(*args, **kwargs)
@@ -70,6 +72,8 @@ def resident_megabytes(field: str = "VmRSS") -> float:
 def spread(values: Iterable[float], form: str = ",.0f") -> str:
     """Write the median and the range, as ``5 (3 to 9)``."""
     ordered = sorted(values)
+    if len(ordered) == 1:
+        return f"{ordered[0]:{form}}"
     return f"{statistics.median(ordered):{form}} ({ordered[0]:{form}} to {ordered[-1]:{form}})"
 
 
