@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 
@@ -18,7 +18,16 @@ from ._tree import Tree
 _MAX_NEIGHBOURS = 16
 _MAX_DESTINATIONS = 24
 MAX_STATES = 100
-P = dict(noise=0.5, order="RSNRDMRSNX" * 3, filt=3.0, minsize=1)
+_MAX_TRIPLES = 4_000_000
+P: dict = {}
+
+ADD_STATE, DELETE_STATE, REPLACE_STATE = "add state", "delete state", "replace state"
+ADD_LATENT, DELETE_LATENT, RELOCATE = "add latent", "delete latent", "relocate"
+# The kinds of move take turns, and those with more to choose from take more.
+TURNS = (
+    *(RELOCATE, ADD_STATE, ADD_LATENT, RELOCATE, DELETE_LATENT),
+    *(DELETE_STATE, RELOCATE, ADD_STATE, ADD_LATENT, REPLACE_STATE),
+)
 
 
 @dataclass(frozen=True)
@@ -31,6 +40,11 @@ class Rules:
 
     def size_of(self, latent: int) -> int | None:
         return self.sizes.get(latent, self.size)
+
+    def regularise(self, tree: Tree) -> None:
+        """Make a tree regular, unless its shape is the user's."""
+        if self.topology:
+            _moves.regularise(tree, keep_sizes=self.size is not None)
 
 
 @dataclass(frozen=True)
@@ -65,7 +79,8 @@ class Site:
         self.size = tree.sizes[latent]
         neighbours = list(tree.joints[latent])
         self.neighbours = [neighbours[i] for i in rng.permutation(len(neighbours))]
-        del self.neighbours[_MAX_NEIGHBOURS:]
+        n_states = np.cumsum([tree.sizes[node] for node in self.neighbours[:_MAX_NEIGHBOURS]])
+        del self.neighbours[max(2, (self.size * n_states**2 <= _MAX_TRIPLES).sum()) :]
         nearby = (edge for edge in tree.walk(latent) if edge[1] in boundaries.posteriors)
         self.paths = {latent: [latent]}
         for parent, child in islice(nearby, _MAX_DESTINATIONS if rules.topology else 0):
@@ -93,32 +108,33 @@ class Site:
             triples,
             self.pairs,
         )
-        self.n_rows = evidence.weights[evidence.weights > 0].sum()
         self.triples = triples + triples.transpose(0, 2, 1)
         for block in self.blocks:
             self.triples[:, block, block] = 0.0
         # How far each neighbour's state still bears on each other neighbour, given each state.
         self.residuals = block_dependence(self.triples, self.edges, self.edges)
 
-    def best(self, n_candidates: int) -> Iterator[Candidate]:
-        """Yield the most promising candidates; the kinds of move take turns."""
+    def best(self, n_candidates: int, turns: Sequence[str]) -> Iterator[Candidate]:
+        """Yield the most promising candidates, taking the kinds of move in turn."""
         free = self.rules.size_of(self.latent) is None
-        kinds = {"X": self._replace_states()}
+        kinds = {REPLACE_STATE: self._replace_states()}
         if free:
-            kinds |= {"S": self._add_states(), "M": self._delete_states()}
+            kinds |= {ADD_STATE: self._add_states(), DELETE_STATE: self._delete_states()}
         if self.rules.topology:
-            kinds |= {"N": self._add_latents(), "D": self._delete_latents(), "R": self._relocate()}
-        start = self.rng.integers(10)
-        turns = (P["order"] * n_candidates)[start:]
-        found = (next(kinds[kind], None) for kind in turns if kind in kinds)
-        for candidate in islice(filter(None, found), n_candidates):
-            if self.rules.topology:
-                _moves.regularise(candidate.region, keep_sizes=not free)
-            yield candidate
+            kinds |= {ADD_LATENT: self._add_latents(), DELETE_LATENT: self._delete_latents()}
+            kinds |= {RELOCATE: self._relocate()}
+        moves = (list(turns) * (n_candidates + 1))[self.rng.integers(len(turns)) :]
+        found = ((move, region) for move in moves for region in islice(kinds.get(move, ()), 1))
+        for move, region in islice(found, n_candidates):
+            replaced = [latent for latent in region.latents if latent != self.new]
+            if move == DELETE_LATENT:
+                replaced.append(self.latent)
+            self.rules.regularise(region)
+            yield Candidate(move, replaced, region)
 
     def _ranked(self, scores: np.ndarray) -> Iterator[tuple[int, ...]]:
         """Yield the places of the positive scores, best first; noise varies this between visits."""
-        noisy = scores * self.rng.lognormal(0.0, P["noise"], scores.shape)
+        noisy = scores * self.rng.lognormal(0.0, P.get("noise", 0.5), scores.shape)
         for at in np.argsort(-noisy, axis=None, kind="stable")[: (scores > 0).sum()]:
             yield tuple(map(int, np.unravel_index(at, scores.shape)))
 
@@ -141,26 +157,26 @@ class Site:
         _moves.add_state(region, self.latent, state, parts)
         return region
 
-    def _add_states(self) -> Iterator[Candidate]:
+    def _add_states(self) -> Iterator[Tree]:
         if self.size < min(self.tree.max_states(self.latent), MAX_STATES):
             for state, cell in self._ranked(self.residuals.sum(axis=2)):
-                yield Candidate("add state", [self.latent], self._split(state, cell))
+                yield self._split(state, cell)
 
-    def _replace_states(self) -> Iterator[Candidate]:
+    def _replace_states(self) -> Iterator[Tree]:
         for state, cell in self._ranked(self.residuals.sum(axis=2) * (self.size > 1)):
             region = self._split(state, cell)
             losses = _moves.state_losses(_moves.side_by_side(region, self.latent)[:-1])
             _moves.delete_state(region, self.latent, divmod(int(losses.argmin()), self.size))
-            yield Candidate("replace state", [self.latent], region)
+            yield region
 
-    def _delete_states(self) -> Iterator[Candidate]:
+    def _delete_states(self) -> Iterator[Tree]:
         losses = _moves.state_losses(_moves.side_by_side(self.tree, self.latent))
-        for s, t in self._ranked(1 / (abs(losses) + 1e-12) * (self.size > P["minsize"])):
+        for s, t in self._ranked(1 / (abs(losses) + 1e-12) * (self.size > 1)):
             region = self.tree.region([self.latent])
             _moves.delete_state(region, self.latent, (s, t))
-            yield Candidate("delete state", [self.latent], region)
+            yield region
 
-    def _add_latents(self) -> Iterator[Candidate]:
+    def _add_latents(self) -> Iterator[Tree]:
         if len(self.neighbours) < 3:
             return
         gains = np.add.reduceat(self.residuals.sum(axis=0), self.edges[:-1])
@@ -180,9 +196,9 @@ class Site:
                 joints[trio[axis]] = np.einsum("iz,ij->zj", copy, pair)
             region = self.tree.region([self.latent])
             _moves.add_latent(region, self.latent, self.new, joints)
-            yield Candidate("add latent", [self.latent], region)
+            yield region
 
-    def _delete_latents(self) -> Iterator[Candidate]:
+    def _delete_latents(self) -> Iterator[Tree]:
         heirs = [node for node, path in self.paths.items() if len(path) == 2]
         doubts = np.zeros(len(heirs))
         for i, heir in enumerate(heirs):
@@ -191,13 +207,15 @@ class Site:
         for (i,) in self._ranked(1 / (doubts + 1e-9)):
             region = self.tree.region(self.paths[heirs[i]])
             _moves.delete_latent(region, self.latent, heirs[i])
-            yield Candidate("delete latent", self.paths[heirs[i]], region)
+            yield region
 
-    def _relocate(self) -> Iterator[Candidate]:
+    def _relocate(self) -> Iterator[Tree]:
         parts = block_dependence(self.pairs[None], self.edges, self.places)[0]
         ties = np.add.reduceat(parts, self.edges[:-1])
         costs = self.penalty * np.outer(np.diff(self.edges) - 1, np.diff(self.places) - 1)
-        scores = (ties + P["filt"] + costs[:, :1] * 0.5) / (ties[:, :1] + P["filt"] + costs * 0.5)
+        scores = (ties + P.get("filt", 3.0) + costs[:, :1] * 0.5) / (
+            ties[:, :1] + P.get("filt", 3.0) + costs * 0.5
+        )
         paths = list(self.paths.values())
         ways = np.array([-1] + [path[1] for path in paths[1:]])
         scores[np.equal.outer(self.neighbours, ways)] = scores[:, 0] = 0.0
@@ -206,4 +224,4 @@ class Site:
             region = self.tree.region(paths[j])
             joint = counts / counts.sum()
             _moves.relocate(region, self.neighbours[i], self.latent, paths[j][-1], joint)
-            yield Candidate("relocate", paths[j], region)
+            yield region

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
+import time
 from dataclasses import dataclass
 
 import numpy as np
 
+from .._table import Table
 from . import _kernels
 from ._lanes import LANES
 from ._tree import Tree
@@ -38,15 +40,15 @@ def to_planes(messages: np.ndarray) -> np.ndarray:
     return planes.ravel()
 
 
-def observe(codes: np.ndarray, n_levels: np.ndarray, weights: np.ndarray) -> Evidence:
+def observe(table: Table) -> Evidence:
     """Return columns as evidence. A missing cell is a pattern that fits every level."""
-    parts, starts, end = [], {}, 0
+    n_levels, parts, starts, end = table.n_levels, [], {}, 0
     for size in np.unique(n_levels).tolist():
         parts.append(to_planes(np.hstack([np.ones((size, 1)), np.eye(size)])))
         starts[size], end = end, end + len(parts[-1])
     sources = {j: (j, size + 1, starts[size], 0.0) for j, size in enumerate(n_levels.tolist())}
-    index = np.ascontiguousarray(codes + 1, dtype=np.uint32)
-    return Evidence(index, np.concatenate(parts), sources, np.array(weights, dtype=np.float64))
+    index = np.ascontiguousarray(table.codes + 1, dtype=np.uint32)
+    return Evidence(index, np.concatenate(parts), sources, np.array(table.weights))
 
 
 class Circuit:
@@ -74,6 +76,9 @@ class Circuit:
         slots = np.empty((3, 1 << (2 * n_rows).bit_length()), dtype=np.int64)
         n_work = _kernels.find_patterns(self.nodes, evidence.index, self.index, self.links, slots)
         self.work = np.empty(n_work)
+        # About the nanoseconds of an iteration, and of all so far; but the same on any machine.
+        self.size = n_work + 2 * int(self.nodes["n_patterns"] @ self.nodes["degree"])
+        self.work_done = 0
         joints = [tree.joints[parent][child] for parent, child in self.edges]
         self.tables = np.concatenate([tree.marginal(root), *joints], axis=None)
         _kernels.normalise(self.nodes, self.tables)
@@ -82,7 +87,14 @@ class Circuit:
         """Compute every node's message to the root."""
         _kernels.collect(self.nodes, self.links, self.evidence.values, self.tables, self.work)
 
-    def run_em(self, smoothing: float, max_iter: int, tol: float, goal: float = -math.inf) -> float:
+    def run_em(
+        self,
+        smoothing: float,
+        max_iter: int,
+        tol: float,
+        goal: float = -math.inf,
+        deadline: float = math.inf,
+    ) -> float:
         """Improve the tables and return their log-likelihood: -inf if it is not finite.
 
         EM stops when an iteration gains less than ``tol``, or ``goal`` looks out of reach. The
@@ -90,12 +102,14 @@ class Circuit:
         """
         evidence, spare = self.evidence, np.empty((4, len(self.tables)))
         arrays = (self.nodes, self.links, evidence.values, self.tables, self.work, evidence.weights)
-        per_call = max(4, _WORK_PER_CALL // (len(self.work) + len(self.links)))
+        per_call = max(4, _WORK_PER_CALL // self.size)
         for done in range(0, max_iter, per_call):
-            log_likelihood, finished = _kernels.maximise(
-                *arrays, spare, smoothing, min(per_call, max_iter - done), tol, goal - self.offset
+            n_iter = min(per_call, max_iter - done)
+            log_likelihood, n_left = _kernels.maximise(
+                *arrays, spare, smoothing, n_iter, tol, goal - self.offset
             )
-            if finished:
+            self.work_done += (n_iter - n_left + 2) * self.size
+            if n_left or time.time() >= deadline:
                 break
         return log_likelihood + self.offset
 

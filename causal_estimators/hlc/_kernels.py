@@ -299,8 +299,8 @@ def maximise(
     max_iter: int,
     tol: float,
     goal: float,
-) -> tuple[float, bool]:
-    """Run EM with momentum on ``tables``; return their log-likelihood and whether EM is done.
+) -> tuple[float, int]:
+    """Run EM with momentum on ``tables``; return their log-likelihood and the iterations left.
 
     A trial that lowers the objective is dropped, and a plain step follows. With negative weights
     even that may fail, and then steps are halved. EM gives up once ``goal`` looks out of reach.
@@ -326,7 +326,7 @@ def maximise(
             for at in range(len(tables)):
                 tables[at] = trial[at]
             if iteration > 2 and (pace < tol or fit + 15 * pace < goal):
-                return log_likelihood, True
+                return log_likelihood, max_iter - iteration
             for node in nodes:
                 for row in range(node["n_given"]):
                     start, mass = node["table"] + row * node["size"], 0.0
@@ -336,7 +336,7 @@ def maximise(
                         target[at] = counts[at] / mass if counts[at] > 0 else 0.1 * tables[at]
             streak += 1
         elif iteration == 0 or step < 1e-3:
-            return log_likelihood, True
+            return log_likelihood, max_iter - iteration
         else:
             step *= 0.5 if streak <= 1 else 1.0
             streak = 1
@@ -346,4 +346,4 @@ def maximise(
             trial[at] = plain * (plain / previous[at]) ** momentum
             previous[at] = plain
         normalise(nodes, trial)
-    return log_likelihood, False
+    return log_likelihood, 0

@@ -11,9 +11,26 @@ from . import _moves
 from ._candidates import Rules, block_dependence
 from ._completion import count_pair
 from ._em import Evidence
+from ._search import Settings
 from ._tree import Tree
 
 _MAX_FIRST_STATES = 6
+
+
+def first_tree(
+    evidence: Evidence,
+    edges: Sequence[tuple[int, int]] | None,
+    settings: Settings,
+    rng: np.random.Generator,
+) -> Tree:
+    """Return a tree with these edges, or else one that is shaped by the columns that vary."""
+    if edges is None:
+        columns = [j for j, source in evidence.sources.items() if source[1] > 2] or [0]
+        if len(columns) > 2:
+            edges, models = _chow_liu_edges(evidence, columns, settings.penalty)
+            return _plant(evidence, edges, models, settings.rules, rng)
+        edges = [(len(evidence.index), j) for j in columns]
+    return _plant(evidence, edges, _pick_models(evidence, edges, rng), settings.rules, rng)
 
 
 def _count(evidence: Evidence, a: int, b: int) -> np.ndarray:
@@ -41,7 +58,7 @@ def _gains(evidence: Evidence, columns: Sequence[int], penalty: float) -> np.nda
     return gains
 
 
-def chow_liu_edges(
+def _chow_liu_edges(
     evidence: Evidence, columns: Sequence[int], penalty: float
 ) -> tuple[list[tuple[int, int]], dict[int, int]]:
     """Return the best tree over the columns, with a latent in the place of each inner column.
@@ -58,7 +75,7 @@ def chow_liu_edges(
     return edges + list(models.items()), models
 
 
-def pick_models(
+def _pick_models(
     evidence: Evidence, edges: Sequence[tuple[int, int]], rng: np.random.Generator
 ) -> dict[int, int]:
     """Choose a column below each latent for it to copy; ``edges`` go from the root down."""
@@ -78,7 +95,7 @@ def _pick(evidence: Evidence, columns: list[int], rng: np.random.Generator) -> i
     return few[np.argmax((gains + gains.T).sum(axis=0) * rng.lognormal(0, 0.2, len(few)))]
 
 
-def plant(
+def _plant(
     evidence: Evidence,
     edges: Sequence[tuple[int, int]],
     models: Mapping[int, int],
@@ -100,6 +117,5 @@ def plant(
             joints = tree.joints[latent]
             parts = {n: j[state] * rng.uniform(0.1, 0.9, j.shape[1]) for n, j in joints.items()}
             _moves.add_state(tree, latent, state, parts)
-    if rules.topology:
-        _moves.regularise(tree, keep_sizes=rules.size is not None)
+    rules.regularise(tree)
     return tree

@@ -1,0 +1,124 @@
+"""What a latent variable stands for, in numbers and in words."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import entr, rel_entr
+
+from .._runtime import public
+from ._inference import Beliefs
+from ._tree import Tree
+
+_N_TRAITS = 3
+_N_PRINTED = 6
+
+
+@public("causal_estimators.hlc")
+@dataclass(frozen=True, repr=False, eq=False)
+class LatentDescription:
+    """What one latent variable stands for. It prints as a few lines of text.
+
+    Attributes
+    ----------
+    latent : str
+        Its name.
+    sizes : Series
+        The probability of each state.
+    information : Series
+        Its mutual information with each column, in bits, highest first.
+    profile : DataFrame
+        P(level | state). The rows are ``(column, level)``, in the order of ``information``, and
+        the columns are the states.
+    traits : DataFrame
+        What sets each ``state`` apart: up to three levels of different columns, each with its
+        ``column``, its ``level``, its ``probability`` in that state and its ``overall`` one.
+    entropy : float
+        How cleanly the training rows are assigned: one less the mean entropy of their posteriors,
+        as a share of the entropy of ``sizes``. 1 is certainty, and 0 is knowing only the sizes.
+    """
+
+    latent: str
+    sizes: pd.Series
+    information: pd.Series
+    profile: pd.DataFrame
+    traits: pd.DataFrame
+    entropy: float
+
+    def __repr__(self) -> str:
+        n_states, explained = len(self.sizes), self.information[self.information >= 0.005]
+        columns = ", ".join(f"{name} {bits:.2f}" for name, bits in explained[:_N_PRINTED].items())
+        lines = [
+            f"{self.latent}: {n_states} state{'s' * (n_states > 1)}, entropy {self.entropy:.2f}",
+            f"  explains (bits): {columns or 'next to nothing'}",
+        ]
+        for state, size in self.sizes.items():
+            traits = ", ".join(
+                f"{trait.column}={trait.level} {trait.probability:.0%} (all {trait.overall:.0%})"
+                for trait in self.traits[self.traits["state"] == state].itertuples()
+            )
+            lines.append(f"  state {state} ({size:.1%}): {traits or 'like all rows'}")
+        return "\n".join(lines)
+
+
+class Descriptions(dict[str, LatentDescription]):
+    """A dict that prints its descriptions one below another."""
+
+    def __repr__(self) -> str:
+        return "\n\n".join(map(repr, self.values()))
+
+    def __reduce__(self) -> tuple:
+        return dict, (dict(self),)
+
+
+def doubts(beliefs: Beliefs) -> np.ndarray:
+    """Return the entropy of each latent's posterior in each row."""
+    return np.array([entr(beliefs.posteriors[h]).sum(axis=0) for h in beliefs.tree.latents])
+
+
+def describe(
+    tree: Tree,
+    latent: int,
+    names: Sequence[str],
+    levels: Sequence[Mapping[int, Any]],
+    mean_doubt: float,
+) -> LatentDescription:
+    """Describe a latent. ``levels[column]`` maps codes to labels, in the order to show them."""
+    sizes = tree.marginal(latent)
+    given = {latent: np.eye(len(sizes))}
+    for parent, child in tree.walk(latent):
+        given[child] = given[parent] @ tree.conditional(parent, child)
+    columns = [j for j, labels in enumerate(levels) if len(labels) > 1]
+    # The part of each level in how far each state's distribution is from the overall one.
+    parts = {j: rel_entr(given[j], sizes @ given[j]) / np.log(2) for j in columns}
+    bits = {j: max(0.0, sizes @ parts[j].sum(axis=1)) for j in columns}
+    columns.sort(key=lambda j: -round(bits[j], 12))
+
+    traits = []
+    for state in range(len(sizes)):
+        for j in sorted(columns, key=lambda j: -round(parts[j][state].max(), 12))[:_N_TRAITS]:
+            code = int(parts[j][state].argmax())
+            inside, overall = given[j][state, code], sizes @ given[j][:, code]
+            if inside - overall >= 0.005:
+                traits.append((state, names[j], levels[j][code], inside, overall))
+    cells = [(j, code) for j in columns for code in levels[j]]
+    rows = pd.MultiIndex.from_arrays(
+        [[names[j] for j, _ in cells], pd.Index([levels[j][c] for j, c in cells], dtype=object)],
+        names=["column", "level"],
+    )
+    states, prior_doubt = pd.RangeIndex(len(sizes), name="state"), entr(sizes).sum()
+    fields = ["state", "column", "level", "probability", "overall"]
+    return LatentDescription(
+        names[latent],
+        pd.Series(sizes, states, name="size"),
+        pd.Series({names[j]: bits[j] for j in columns}, dtype=float, name="bits"),
+        pd.DataFrame([given[j][:, code] for j, code in cells], rows, states),
+        pd.DataFrame(traits, columns=fields, dtype=object).astype(
+            {"state": int, "probability": float, "overall": float}
+        ),
+        float(np.clip(1 - mean_doubt / prior_doubt, 0, 1)) if prior_doubt > 1e-9 else 1.0,
+    )

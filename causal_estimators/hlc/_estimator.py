@@ -1,0 +1,372 @@
+"""The scikit-learn face of hierarchical latent class models."""
+
+from __future__ import annotations
+
+import math
+import time
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassifierMixin, OneToOneFeatureMixin, TransformerMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+from tqdm import tqdm
+
+from .._base import check_between, check_flag, check_integer, check_n_jobs
+from .._runtime import public
+from .._table import MISSING, Table, listed, warn
+from .._table._reading import MAX_LEVELS, read_cells, read_target, read_weights
+from .._table._redundancy import find_copies
+from ._bins import Bins
+from ._description import doubts
+from ._latent_tree import LatentTree
+from ._learning import Plan, Step, bic, learn
+from ._model import Model
+from ._queries import FittedTreeQueries
+from ._structure import Structure, latent_names, read_structure
+from ._tree import Tree
+
+
+def _is_supervised(estimator: HLCEstimator) -> bool:
+    if not estimator.supervised:
+        raise AttributeError("Classes are not predicted when supervised=False.")
+    return True
+
+
+@public("causal_estimators")
+class HLCEstimator(ClassifierMixin, TransformerMixin, FittedTreeQueries):
+    """Zhang's hierarchical latent class model: a tree of latent variables above the columns.
+
+    It is a density model, a transformer to the latents' posteriors and, with y, a classifier.
+    See :doc:`/hlc`.
+
+    Parameters
+    ----------
+    structure : "search", "latent_class" or dict, default="search"
+        Search for the tree; use one latent variable; or use the tree ``{latent: [children]}``,
+        in which every column, and y if it is given, appears once.
+    n_states : int, dict or None, default=None
+        The number of states of every latent variable, or ``{latent: int}`` for some of those in
+        ``structure``. The rest are chosen by BIC.
+    n_candidates : int, default=10
+        The paper's K: how many moves at each latent get local EM in a step.
+    supervised : bool, default=True
+        Whether y, when given, is one more leaf. False ignores y and is no classifier.
+    conditional_weight : float, default=3.0
+        With y, the search ends by maximising BIC plus this times log P(y | X). 0 keeps the best
+        tree by BIC alone, as the paper does.
+    effort : float, default=1.0
+        The work spent on escaping local optima; time grows in proportion. 0 stops at the first.
+    n_init : int, default=1
+        The number of searches, of which the best is kept.
+    smoothing : float, default=0.1
+        The number of imaginary rows that are spread evenly over each table of the model.
+    max_bins : int, default=5
+        The number of quantile bins of a continuous column.
+    max_time : float or None, default=None
+        Seconds after which the best model so far is returned. A seed then no longer fixes it.
+    categorical_features : "auto", "all", list or mask, default="auto"
+        Which numeric columns are categorical; text always is. See :doc:`/tables`.
+    n_jobs : int or None, default=None
+        The number of joblib workers. It never changes the result.
+    verbose : int, default=0
+        1 shows progress.
+    random_state : int, RandomState or None, default=None
+        Seeds the search and :meth:`sample`.
+
+    Attributes
+    ----------
+    tree_ : LatentTree
+        The tree.
+    bic_score_ : float
+        The paper's BIC on the training rows; higher is better.
+    log_likelihood_ : float
+        The log-likelihood of the training rows, with their class if there is one.
+    n_parameters_ : int
+        The number of free parameters.
+    history_ : list of dict
+        Each accepted ``move``, with its ``step`` and the ``bic`` after that step.
+    classes_ : ndarray
+        The sorted classes, if y was used.
+    is_categorical_ : ndarray of bool
+        Which columns of X are categorical.
+    categories_ : list
+        Each column's sorted categories: None if it is continuous, empty if it was left out.
+    n_features_in_ : int
+        The number of columns of X.
+    feature_names_in_ : ndarray of str
+        Their names, if X had any.
+
+    Examples
+    --------
+    >>> from causal_estimators import HLCEstimator
+    >>> from causal_estimators.datasets import make_latent_tree_data
+    >>> table, _, _ = make_latent_tree_data(2000, 2, random_state=0)
+    >>> HLCEstimator(random_state=0).fit(table).tree_
+    LatentTree with 8 columns and 2 latents (states in brackets)
+      h0 (2): x0, x3, x4, x5
+        h1 (2): x1, x2, x6, x7
+    """
+
+    def __init__(
+        self,
+        structure: Any = "search",
+        *,
+        n_states: Any = None,
+        n_candidates: int = 10,
+        supervised: bool = True,
+        conditional_weight: float = 3.0,
+        effort: float = 1.0,
+        n_init: int = 1,
+        smoothing: float = 0.1,
+        max_bins: int = 5,
+        max_time: float | None = None,
+        categorical_features: Any = "auto",
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        random_state: Any = None,
+    ):
+        self.structure = structure
+        self.n_states = n_states
+        self.n_candidates = n_candidates
+        self.supervised = supervised
+        self.conditional_weight = conditional_weight
+        self.effort = effort
+        self.n_init = n_init
+        self.smoothing = smoothing
+        self.max_bins = max_bins
+        self.max_time = max_time
+        self.categorical_features = categorical_features
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = False
+        if not self.supervised:
+            tags.estimator_type = tags.classifier_tags = None
+        return tags
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> HLCEstimator:
+        """Learn the tree and its probabilities.
+
+        Parameters
+        ----------
+        X : frame, array or list of rows
+            The table. Missing cells are summed out.
+        y : array-like of shape (n_rows,), default=None
+            The class, which becomes one more leaf. It too may have gaps.
+        sample_weight : array-like of shape (n_rows,), default=None
+            Frequencies: weight 2 is the row twice.
+
+        Returns
+        -------
+        HLCEstimator
+            This estimator.
+        """
+        with self._fitting():
+            self._check_parameters()
+            deadline = time.time() + (self.max_time or math.inf)
+            table = self._prepare(X, y if self.supervised else None, sample_weight)
+            structure = read_structure(self.structure, self.n_states, self._schema.names)
+            tree, steps = self._search(table, structure, deadline)
+            self._keep_model(tree, structure.names)
+            self._keep_statistics(table, steps)
+        return self
+
+    def _check_parameters(self) -> None:
+        check_integer(self.n_candidates, "n_candidates", 1)
+        check_integer(self.n_init, "n_init", 1)
+        check_integer(self.max_bins, "max_bins", 2)
+        if self.max_bins > MAX_LEVELS:
+            raise ValueError(f"max_bins is {self.max_bins:,}; the limit is {MAX_LEVELS:,}.")
+        for name in ("conditional_weight", "effort", "smoothing"):
+            value = getattr(self, name)
+            if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= value < math.inf:
+                raise ValueError(f"{name} must be a finite number >= 0, got {value!r}.")
+        if self.max_time is not None:
+            check_between(self.max_time, "max_time", 0)
+        check_flag(self.supervised, "supervised")
+        check_n_jobs(self.n_jobs)
+
+    def _prepare(self, X: Any, y: Any, sample_weight: Any) -> Table:
+        """Return the distinct rows, sorted and binned, so that their order is forgotten."""
+        table = self._learn_table(X, y, sample_weight, y_is_class=True)
+        if copies := find_copies(table):
+            groups = "; ".join(listed(self._schema.names[j] for j in group) for group in copies)
+            warn(f"Copies but for labels or units, which a latent will have to explain: {groups}.")
+        table = table.patterns()[0]
+        self._bins = Bins.learn(table, self.max_bins)
+        return table.binned(self._bins.edges).patterns()[0] if table.values else table
+
+    def _search(
+        self, table: Table, structure: Structure, deadline: float
+    ) -> tuple[Tree, list[Step]]:
+        has_classes = self._schema.has_target and table.n_levels[-1] > 1
+        plan = Plan(
+            structure.edges,
+            structure.rules,
+            int(self.n_candidates),
+            float(self.smoothing),
+            float(self.effort),
+            float(self.conditional_weight) if has_classes else 0.0,
+            deadline,
+        )
+        seeds = check_random_state(self.random_state).randint(2**31 - 1, size=self.n_init).tolist()
+        with tqdm(desc="Latent tree", unit=" steps", disable=not self.verbose) as progress:
+
+            def show(step: Step) -> None:
+                progress.set_postfix_str(f"BIC {step.bic:,.0f}", refresh=False)
+                progress.update()
+
+            return learn(table, plan, seeds, self.n_jobs, show)
+
+    def _keep_model(self, tree: Tree, given_names: dict[int, str]) -> None:
+        self._model, latents = Model.from_tree(tree, root=next(iter(given_names), None))
+        model, columns = self._model, self._schema.names
+        own_names = [given_names[latent] for latent in latents if latent in given_names]
+        names = [*columns, *(own_names or latent_names(len(latents), columns))]
+        edges = sorted((parent, node) for node, parent in enumerate(model.parents) if parent >= 0)
+        self.tree_ = LatentTree(
+            tuple((names[parent], names[child]) for parent, child in edges),
+            {names[latent]: model.tables[latent].shape[1] for latent in model.latents},
+        )
+        self.n_parameters_ = tree.dimension()
+        if self._schema.has_target:
+            self.classes_ = self._schema.sorted_labels(-1)
+
+    def _keep_statistics(self, table: Table, steps: list[Step]) -> None:
+        self.log_likelihood_ = self._model.log_likelihood(table)
+        self.bic_score_ = bic(self.log_likelihood_, self.n_parameters_, table.weights.sum())
+        tuned = self._schema.has_target and self.conditional_weight
+        steps = [*steps, Step(["tune classifier" if tuned else "final EM"], self.bic_score_)]
+        self.history_ = [
+            {"step": number, "move": move, "bic": float(step.bic)}
+            for number, step in enumerate(steps)
+            for move in step.moves
+        ]
+        if self._schema.has_target:  # Rows are assigned without their class.
+            table = table.take_rows(np.arange(table.n_rows))
+            table.codes[-1] = MISSING
+        self._doubts = np.average(self._model.infer(table, doubts), 0, table.weights)
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Return P(latent = state | row) for every latent, with the class summed out.
+
+        Parameters
+        ----------
+        X : frame, array or list of rows
+            The rows. Missing cells and unseen categories are summed out.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, total number of states)
+            The posteriors, in the order of :meth:`get_feature_names_out`.
+        """
+        table, latents = self._binned(X), self._model.latents
+        return self._model.infer(
+            table, lambda beliefs: np.concatenate([beliefs.posteriors[h] for h in latents])
+        )
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Name the columns of :meth:`transform`, such as ``h3=1`` for state 1 of ``h3``.
+
+        Parameters
+        ----------
+        input_features : array-like of str, default=None
+            Only checked against the names seen in ``fit``.
+
+        Returns
+        -------
+        ndarray of str
+            The names.
+        """
+        OneToOneFeatureMixin.get_feature_names_out(self, input_features)
+        sizes = self.tree_.n_states.items()
+        return np.array([f"{h}={state}" for h, n in sizes for state in range(n)], dtype=object)
+
+    @available_if(_is_supervised)
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return the exact probability of each class, given the row.
+
+        Parameters
+        ----------
+        X : frame, array or list of rows
+            The rows. Missing cells and unseen categories are summed out.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            The probabilities, in the order of ``classes_``.
+        """
+        check_is_fitted(self)
+        if not self._schema.has_target:
+            raise NotFittedError("This HLCEstimator was fitted without y, so it has no classes.")
+        target = self._schema.n_features
+        chances = self._model.infer(self._binned(X), lambda beliefs: beliefs.predict(target))
+        return chances[:, list(self._levels(target))]
+
+    @available_if(_is_supervised)
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """Return the logarithm of :meth:`predict_proba`.
+
+        Parameters
+        ----------
+        X : frame, array or list of rows
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            Finite log-probabilities.
+        """
+        return np.log(self.predict_proba(X))
+
+    @available_if(_is_supervised)
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the likeliest class of each row.
+
+        Parameters
+        ----------
+        X : frame, array or list of rows
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            Members of ``classes_``.
+        """
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[likeliest]
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Return the accuracy if y is given and used, and else the mean log-likelihood.
+
+        Parameters
+        ----------
+        X : frame, array or list of rows
+            The rows. Those that are wholly empty have no part in the log-likelihood.
+        y : array-like of shape (n_rows,), default=None
+            The true classes. Rows without one have no part in the accuracy.
+        sample_weight : array-like of shape (n_rows,), default=None
+            Frequencies.
+
+        Returns
+        -------
+        float
+            Higher is better.
+        """
+        if y is None or not self.supervised:
+            table = self._binned(X, None, sample_weight).without_empty_rows()
+            return self._model.log_likelihood(table) / table.weights.sum() if table.n_rows else 0.0
+        predicted = self.predict(X).astype(object)
+        truth = read_cells(*read_target(y, len(predicted)))
+        weights = read_weights(sample_weight, len(predicted)) * (truth.index > 0)
+        if not weights.any():
+            raise ValueError("y has no class to score against.")
+        hits = truth.distinct.astype(object)[truth.index - 1] == predicted
+        return float(np.average(hits, weights=weights))

@@ -1,0 +1,92 @@
+"""The shape of a fitted latent tree, with the user's names."""
+
+from __future__ import annotations
+
+import importlib.util
+from dataclasses import dataclass
+from typing import Any
+
+from .._runtime import public
+from ..graph._dot import label, to_dot
+
+
+@public("causal_estimators.hlc")
+@dataclass(frozen=True, repr=False)
+class LatentTree:
+    """A tree with columns as leaves and latent variables inside.
+
+    The data cannot say which way an edge points, so the root is only where reading starts.
+
+    Attributes
+    ----------
+    edges : tuple of (str, str)
+        Pairs ``(parent, child)``, from the root down.
+    n_states : dict
+        Each latent's number of states, the root's first.
+    """
+
+    edges: tuple[tuple[str, str], ...]
+    n_states: dict[str, int]
+
+    @property
+    def latents(self) -> tuple[str, ...]:
+        """The names of the latent variables, each after its parent."""
+        return tuple(self.n_states)
+
+    @property
+    def structure(self) -> dict[str, list[str]]:
+        """A new dict of each latent's children, to edit and give to ``HLCEstimator``."""
+        children: dict[str, list[str]] = {latent: [] for latent in self.n_states}
+        for parent, child in self.edges:
+            children[parent].append(child)
+        return children
+
+    def _graph(self) -> tuple[list[str], list[Any], list[tuple[str, str]]]:
+        return [self.latents[0], *(child for _, child in self.edges)], [], list(self.edges)
+
+    def to_dot(self) -> str:
+        """Write the tree in Graphviz's language.
+
+        Returns
+        -------
+        str
+            DOT source, in which latents are ellipses marked with their numbers of states.
+        """
+        return to_dot(*self._graph(), latent_sizes=self.n_states)
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the tree with matplotlib, from its root on the left.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            Where to draw. By default, a new figure of a fitting size.
+
+        Returns
+        -------
+        matplotlib Axes
+            The axes.
+        """
+        from ..graph._drawing import draw
+
+        return draw(*self._graph(), latent_sizes=self.n_states, root=self.latents[0], ax=ax)
+
+    def _repr_png_(self) -> bytes | None:
+        if importlib.util.find_spec("matplotlib") is None:
+            return None
+        from ..graph._drawing import to_png
+
+        return to_png(*self._graph(), latent_sizes=self.n_states, root=self.latents[0])
+
+    def __repr__(self) -> str:
+        n_latents, depths = len(self.latents), {self.latents[0]: 1}
+        lines = [
+            f"LatentTree with {len(self.edges) + 1 - n_latents} columns and {n_latents} "
+            f"latent{'s' * (n_latents > 1)} (states in brackets)"
+        ]
+        for latent, children in self.structure.items():
+            depths |= dict.fromkeys(children, depths[latent] + 1)
+            columns = ", ".join(child for child in children if child not in self.n_states)
+            line = "  " * depths[latent] + label(latent, self.n_states)
+            lines.append(f"{line}: {columns}" if columns else line)
+        return "\n".join(lines)

@@ -1,0 +1,122 @@
+"""From encoded columns to a fitted model: start, climb, kick, restart and tune the classifier."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from .._runtime import Workers
+from .._table import Table
+from . import _start
+from ._candidates import Rules
+from ._classifier import tune_classifier
+from ._em import Evidence, observe
+from ._kicks import kick_repeatedly
+from ._search import Fitted, Search, Settings
+from ._tree import Tree
+
+MAX_CELLS = 100_000_000
+
+
+class Step(NamedTuple):
+    """Moves that were taken together, and the BIC after them."""
+
+    moves: list[str]
+    bic: float
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What to learn, and how hard to try.
+
+    ``edges`` run from the root down and give a first tree; None leaves that to the data. With a
+    ``conditional_weight``, the last column is the class.
+    """
+
+    edges: Sequence[tuple[int, int]] | None
+    rules: Rules
+    n_candidates: int
+    smoothing: float
+    effort: float
+    conditional_weight: float
+    deadline: float
+
+
+def bic(log_likelihood: float, dimension: int, n_rows: float) -> float:
+    """Return the paper's BIC, which is higher for a better model."""
+    return log_likelihood - dimension / 2 * math.log(n_rows)
+
+
+def learn(
+    table: Table, plan: Plan, seeds: Sequence[int], n_jobs: int | None, show: Callable[[Step], None]
+) -> tuple[Tree, list[Step]]:
+    """Return the best tree of one search for each seed, and its steps. Rows must be distinct."""
+    if table.codes.size > MAX_CELLS:
+        raise ValueError(
+            f"X has {table.codes.size:,} cells in its distinct rows; the limit for a latent tree "
+            f"is {MAX_CELLS:,}. Fit a sample of the rows."
+        )
+    evidence = observe(table.take_rows(np.argsort(table.weights, kind="stable")))
+    n_rows = float(evidence.weights.sum())
+    settings = Settings(
+        plan.rules,
+        penalty=max(math.log(n_rows), 1) / 2,
+        smoothing=plan.smoothing,
+        n_candidates=plan.n_candidates,
+        min_gain=0.3 * max(1, n_rows / 10_000),
+        deadline=plan.deadline,
+    )
+    with Workers(evidence, n_jobs) as workers:
+        if len(seeds) == 1:
+            runs = [_run(workers, plan, settings, seeds[0], show)]
+        else:
+            runs = []
+            for first in range(0, len(seeds), workers.n_workers):
+                batch = seeds[first : first + workers.n_workers]
+                runs += workers.map(_restart, [(plan, settings, seed) for seed in batch])
+                show(max((steps[-1] for _, steps in runs), key=lambda step: step.bic))
+                if settings.out_of_time():
+                    break
+    runs = [run for run in runs if math.isfinite(run[0].log_likelihood)]
+    if not runs:
+        raise ValueError("EM found no finite likelihood. Are the sample weights frequencies?")
+    (tree, _), steps = max(runs, key=lambda run: settings.score(run[0]))
+    if plan.conditional_weight:
+        tree = tune_classifier(tree, table, settings, plan.conditional_weight, seeds[0], n_jobs)
+    return _with_constants(tree, table), steps
+
+
+def _restart(evidence: Evidence, task: tuple[Plan, Settings, int]) -> tuple[Fitted, list[Step]]:
+    return _run(Workers(evidence, 1), *task, show=lambda step: None)
+
+
+def _run(
+    workers: Workers, plan: Plan, settings: Settings, seed: int, show: Callable[[Step], None]
+) -> tuple[Fitted, list[Step]]:
+    steps, n_rows = [], workers.shared.weights.sum()
+
+    def report(moves: list[str], fitted: Fitted) -> None:
+        steps.append(Step(moves, bic(fitted.log_likelihood, fitted.tree.dimension(), n_rows)))
+        show(steps[-1])
+
+    search = Search(workers, np.random.default_rng(seed), report)
+    tree = _start.first_tree(search.evidence, plan.edges, settings, search.rng)
+    best = search.full_em(tree, settings)
+    report(["start"], best)
+    if math.isfinite(best.log_likelihood):
+        best = kick_repeatedly(search, search.climb(best, settings), settings, plan.effort)
+        best = search.full_em(best.tree, settings, thoroughness=10)
+    return best, steps
+
+
+def _with_constants(tree: Tree, table: Table) -> Tree:
+    """Hang the constant columns, which the search left out, on the centre."""
+    tree, centre = tree.copy(), tree.centre()
+    for column in range(table.n_columns):
+        if column not in tree.sizes:
+            tree.join(centre, column, tree.marginal(centre)[:, None])
+    return tree
