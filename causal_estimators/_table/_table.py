@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 MISSING = -1
+_MAX_UNIT_ROWS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -99,6 +100,14 @@ class Table:
         _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
         weights = np.bincount(inverse, self.weights, len(first))
         return replace(self.take_rows(first), weights=weights), inverse
+
+    def unit_rows(self) -> Table:
+        """Sort the rows and split heavy ones, so that each unit of weight can get its own draw."""
+        distinct, _ = self.patterns()
+        unit = max(1.0, distinct.weights.sum() / max(_MAX_UNIT_ROWS, self.n_rows))
+        n_parts = np.ceil(distinct.weights / unit).astype(np.intp)
+        parts = replace(distinct, weights=distinct.weights / n_parts)
+        return parts.take_rows(np.repeat(np.arange(distinct.n_rows), n_parts))
 
     def bin_edges(self, max_bins: int) -> dict[int, np.ndarray]:
         """Return cut points at the weighted quantiles of each continuous column."""

@@ -13,6 +13,7 @@ from ._adjacency import Skeleton
 from ._evidence import Evidence
 from ._knowledge import Knowledge
 from ._orientation import Orientation, Reason
+from ._preparation import Aside, joinable_copies
 from ._refinement import refine_dag
 from ._testing import Tester
 
@@ -40,11 +41,13 @@ def combining_stage(
     table: Table,
     tester: Tester,
     knowledge: Knowledge,
-    active: np.ndarray,
-    copies: np.ndarray,
+    aside: Aside,
     settings: Settings,
 ) -> Discovery:
-    """Search among the ``active`` columns; ``copies`` has a row (copy, original) for each copy."""
+    """Run Algorithm 2 on the columns that are not set ``aside``, and refine its graph if asked."""
+    active = np.ones(table.n_columns, dtype=bool)
+    active[list(aside)] = False
+    copies = joinable_copies(aside, knowledge)
     skeleton = Skeleton(tester, knowledge.take(tester.columns), active[tester.columns])
     marginal_log_p = skeleton.remove_marginally_independent()
     for order in range(1, settings.max_order + 1):

@@ -25,7 +25,12 @@ def _pack_rows(matrix: np.ndarray) -> np.ndarray:
 
 
 def minimal_blockers(
-    adjacent: np.ndarray, first: np.ndarray, neighbours: np.ndarray, evidence: Evidence, k: int, order: int
+    adjacent: np.ndarray,
+    first: np.ndarray,
+    neighbours: np.ndarray,
+    evidence: Evidence,
+    k: int,
+    order: int,
 ) -> np.ndarray:
     """Return, for each entry Z of each X's neighbours, the bit set of the Y for which it passes.
 

@@ -18,16 +18,16 @@ from .._base import TableEstimator, check_between, check_flag, check_integer, ch
 from .._runtime import Workers, public
 from .._table import Table, listed, select_columns, warn
 from .._table._encoding import check_columns
-from ..ci_tests._base import bind
+from ..ci_tests._base import BoundTest, bind
 from ..graph import PDAG
 from . import _network
-from ._algorithm import Settings, combining_stage
+from ._algorithm import Discovery, Settings, combining_stage
 from ._effect import effects
 from ._evidence import Evidence
 from ._explanation import Explanation, Grounds, explain
 from ._families import Family
-from ._knowledge import read_knowledge
-from ._preparation import default_test, joinable_copies, name_order, set_aside
+from ._knowledge import Knowledge, read_knowledge
+from ._preparation import Aside, default_test, name_order, set_aside
 from ._testing import Tester, default_budget
 
 
@@ -195,25 +195,35 @@ class CombiningStageEstimator(SelectorMixin, TableEstimator):
             seed=check_random_state(state).randint(2**31 - 1) if self.refine else None,
         )
 
+    def _knowledge(self) -> Knowledge:
+        names = self._schema.names
+        return read_knowledge(names, self.required_edges, self.forbidden_edges, self.tiers)
+
+    def _bind(self, table: Table) -> BoundTest:
+        test = default_test(table) if self.ci_test is None else self.ci_test
+        return bind(test, table, self._schema.names)
+
+    def _search(
+        self, table: Table, test: BoundTest, knowledge: Knowledge, aside: Aside, *, alone: bool
+    ) -> tuple[Discovery, Tester]:
+        """Run the algorithm, changing nothing here; ``alone`` means no workers and no progress."""
+        names = self._schema.names
+        budget = default_budget(len(names)) if self.max_tests is None else int(self.max_tests)
+        log_alpha, settings = math.log(self.significance_level), self._settings(len(names))
+        progress = tqdm(desc="Combining Stage", unit=" tests", disable=alone or not self.verbose)
+        with Workers(test, 1 if alone else self.n_jobs) as workers, progress:
+            tester = Tester(workers, name_order(names), log_alpha, budget, progress)
+            return combining_stage(table, tester, knowledge, aside, settings), tester
+
     def _discover(self, table: Table, names: tuple[str, ...]) -> np.ndarray:
         """Set the graph and its grounds; return each column's marginal log p with the last."""
-        knowledge = read_knowledge(names, self.required_edges, self.forbidden_edges, self.tiers)
-        test = bind(default_test(table) if self.ci_test is None else self.ci_test, table, names)
+        knowledge, test = self._knowledge(), self._bind(table)
         aside = set_aside(table, names, knowledge) if test.reads_data else {}
-        active = np.ones(len(names), dtype=bool)
-        active[list(aside)] = False
-        budget = default_budget(len(names)) if self.max_tests is None else int(self.max_tests)
-        log_alpha, copies = math.log(self.significance_level), joinable_copies(aside, knowledge)
-        progress = tqdm(desc="Combining Stage", unit=" tests", disable=not self.verbose)
-        with Workers(test, self.n_jobs) as workers, progress:
-            tester = Tester(workers, name_order(names), log_alpha, budget, progress)
-            found = combining_stage(
-                table, tester, knowledge, active, copies, self._settings(len(names))
-            )
+        found, tester = self._search(table, test, knowledge, aside, alone=False)
         if len(tester.unfinished):
             warn(
-                f"The search used up its {budget:,} conditional tests, so the graph may have "
-                f"extra edges. The most crowded columns are "
+                f"The search used up its budget after {tester.n_tests:,} tests, so the graph may "
+                f"have extra edges. The most crowded columns are "
                 f"{listed(names[j] for j in tester.crowded_columns())}. Set max_cond_vars, drop "
                 "some of them, or raise max_tests.",
                 ConvergenceWarning,

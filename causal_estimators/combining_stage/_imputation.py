@@ -12,12 +12,11 @@ from ._families import Family, columns_of
 from ._network import fit_network
 
 _SWEEPS = 12
-_MAX_ROWS = 1_000_000
 
 
 def impute(table: Table, dag: Marks, rng: np.random.Generator) -> Table:
     """Draw each missing cell given the rest of its row, by Metropolis steps."""
-    table = _unit_rows(table)
+    table = table.unit_rows()
     families = fit_network(table, dag)
     columns = [column.copy() for column in columns_of(table)]
     gaps = {j: np.flatnonzero(codes == MISSING) for j, codes in enumerate(table.codes)}
@@ -46,12 +45,3 @@ def impute(table: Table, dag: Marks, rng: np.random.Generator) -> Table:
     for j in np.flatnonzero(table.n_levels):
         codes[j] = columns[j]
     return replace(table, codes=codes, values={j: columns[j] for j in table.values})
-
-
-def _unit_rows(table: Table) -> Table:
-    """Sort the rows and split heavy ones, so that each unit of weight gets its own draw."""
-    distinct, _ = table.patterns()
-    unit = max(1.0, distinct.weights.sum() / max(_MAX_ROWS, distinct.n_rows))
-    n_parts = np.ceil(distinct.weights / unit).astype(np.intp)
-    parts = replace(distinct, weights=distinct.weights / n_parts)
-    return parts.take_rows(np.repeat(np.arange(distinct.n_rows), n_parts))

@@ -13,6 +13,8 @@ from .._runtime import bare_jit, popcount
 from ._scores import Scorer, family_score
 
 MAX_CANDIDATES = 62
+# The prior on graphs, in nats.
+_EDGE_PENALTY = 2.0
 # Differences below this are rounding: Markov equivalent orders score the same.
 TIE = 1e-6
 # The fields of a cached family.
@@ -25,7 +27,6 @@ class Space(NamedTuple):
 
     candidates: np.ndarray
     slot: np.ndarray
-    penalty: np.ndarray
     required: np.ndarray
     required_mask: np.ndarray
 
@@ -83,15 +84,15 @@ def _family(scorer: Scorer, space: Space, cache: Cache, node: int, parents: int)
     """Return the family's row in the cache, scoring it if it is new."""
     bucket = _bucket(cache.buckets, cache.families, node, parents)
     if not cache.buckets[bucket]:
-        n_parents, penalty, rest = 0, 0.0, parents
+        n_parents, rest = 0, parents
         while rest:
             slot = popcount(np.uint64((rest & -rest) - 1))
             rest &= rest - 1
             cache.members[n_parents] = space.candidates[node, slot]
-            penalty += space.penalty[node, slot]
             n_parents += 1
         row = cache.used[0]
-        cache.scores[row] = family_score(scorer, node, cache.members[:n_parents]) - penalty
+        score = family_score(scorer, node, cache.members[:n_parents])
+        cache.scores[row] = score - _EDGE_PENALTY * n_parents
         family = cache.families[row]
         family[_NODE], family[_PARENTS], family[_TRIED] = node, parents, parents
         family[_BETTER], family[_SHRUNK] = 0, -1

@@ -6,10 +6,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from .. import ci_tests
 from .._table import Table, listed, warn
 from .._table._redundancy import find_collinear, find_copies
-from .. import ci_tests
 from ._knowledge import Knowledge
+
+# The columns that the search leaves out: a copy maps to its original, a constant one to None.
+Aside = dict[int, int | None]
 
 
 def default_test(table: Table) -> ci_tests.CITest:
@@ -26,12 +29,13 @@ def name_order(names: Sequence[str]) -> np.ndarray:
     return np.array(sorted(range(len(names)), key=lambda j: (len(names[j]), names[j])))
 
 
-def set_aside(table: Table, names: Sequence[str], knowledge: Knowledge) -> dict[int, int | None]:
+def set_aside(table: Table, names: Sequence[str], knowledge: Knowledge) -> Aside:
     """Map each constant column to None and each copy to its original, with a warning.
 
     Two copies would each separate the other from everything, and both would lose their edges.
     """
-    aside: dict[int, int | None] = dict.fromkeys(np.flatnonzero(table.n_levels == 1).tolist())
+    aside: Aside = dict.fromkeys(np.flatnonzero(table.n_levels == 1).tolist())
+    described = []
     for group in find_copies(table):
         group = [group[i] for i in name_order([names[j] for j in group])]
         # The one that knowledge says most about, or lets cause the most, does the work.
@@ -42,10 +46,11 @@ def set_aside(table: Table, names: Sequence[str], knowledge: Knowledge) -> dict[
             group, key=lambda j: (-n_required[j], knowledge.forbidden[j].sum())
         )
         aside.update(dict.fromkeys(copies, original))
+        described.append(f"{listed(names[j] for j in copies)} of '{names[original]}'")
+    if described:
         warn(
-            f"Copies of '{names[original]}', but for labels or units: "
-            f"{listed(names[j] for j in copies)}. Each is joined to '{names[original]}' alone; "
-            "the data cannot say which of them the other edges belong to."
+            f"Some columns are copies, but for labels or units: {'; '.join(described)}. Each is "
+            "joined to its original alone; the data cannot say which the other edges belong to."
         )
     if collinear := find_collinear(table, [j for j in table.values if j not in aside]):
         warn(
@@ -55,7 +60,7 @@ def set_aside(table: Table, names: Sequence[str], knowledge: Knowledge) -> dict[
     return aside
 
 
-def joinable_copies(aside: dict[int, int | None], knowledge: Knowledge) -> np.ndarray:
+def joinable_copies(aside: Aside, knowledge: Knowledge) -> np.ndarray:
     """Return a row (copy, original) for each copy that knowledge lets be joined."""
     forbidden = knowledge.forbidden
     pairs = [

@@ -11,7 +11,8 @@ from ._knowledge import Knowledge
 from ._order_search import MAX_CANDIDATES, TIE, Space, State, grow_shrink, make_cache, move, settle
 from ._scores import make_scorer
 
-CFG = dict(pin=2.0, pout=2.0, kicks=2.0, M=30, kind=0)
+_MOST_ASSOCIATED = 30
+_MIN_KICKS = 12
 _IMPUTATION_ROUNDS = 2
 
 
@@ -49,17 +50,16 @@ def _search_space(
     np.fill_diagonal(allowed, False)
     rank = np.argsort(by_strength, axis=1)
     priority = np.select(
-        [knowledge.required.T, ~allowed, adjacent, spouses, rank < CFG["M"]], [0, 9, 1, 2, 3], 9
+        [knowledge.required.T, ~allowed, adjacent, spouses, rank < _MOST_ASSOCIATED],
+        [0, 9, 1, 2, 3],
+        9,
     )
     candidates = np.ascontiguousarray(np.argsort(priority * n_nodes + rank)[:, :MAX_CANDIDATES])
     nodes, slots = np.nonzero(np.take_along_axis(priority, candidates, axis=1) < 9)
     slot = np.full((n_nodes, n_nodes), -1, dtype=np.int8)
     slot[nodes, candidates[nodes, slots]] = slots
-    penalty = (
-        np.where(np.take_along_axis(adjacent, candidates, axis=1), CFG["pin"], CFG["pout"]) + 0.0
-    )
     required = np.ascontiguousarray(knowledge.required)
-    return Space(candidates, slot, penalty, required, _masks(slot, required.T))
+    return Space(candidates, slot, required, _masks(slot, required.T))
 
 
 def _masks(slot: np.ndarray, chosen: np.ndarray) -> np.ndarray:
@@ -88,23 +88,13 @@ def _search_orders(table: Table, space: Space, start: Marks, rng: np.random.Gene
             pass  # Back in Python, Ctrl-C is heard.
 
     climb()
-    for _ in range(int(CFG["kicks"] * n_nodes)):
+    for _ in range(max(n_nodes // 2, _MIN_KICKS)):
         before = State(*(array.copy() for array in state))
-        node = int(rng.integers(n_nodes))
-        if CFG["kind"] == 0:
-            move(scorer, space, cache, state, dirty, node, int(rng.integers(2)) * n_nodes)
-        elif CFG["kind"] == 1:
-            move(scorer, space, cache, state, dirty, node, int(rng.integers(n_nodes)))
-        else:
-            side = int(rng.integers(2)) * n_nodes
-            for _ in range(CFG["kind"]):
-                move(scorer, space, cache, state, dirty, node, side)
-                if dirty.any():
-                    node = int(rng.choice(np.flatnonzero(dirty)))
+        node, end = int(rng.integers(n_nodes)), int(rng.integers(2)) * n_nodes
+        move(scorer, space, cache, state, dirty, node, end)
         climb()
         if (state.score - before.score).sum() < -TIE:
             state = before
-    CFG["score"], CFG["n"] = state.score.sum(), cache.used[1]
     children, slots = np.nonzero(state.parents[:, None] >> np.arange(MAX_CANDIDATES) & 1)
     edges = zip(space.candidates[children, slots].tolist(), children.tolist(), strict=True)
     return Marks(n_nodes, [*edges, *np.argwhere(space.required).tolist()])

@@ -11,19 +11,20 @@ from .._runtime import bare_jit
 from .._table import Table
 from .._table._counting import Counter, Tally, count_cells, make_counter, make_tally
 
-PAR = np.array([1.0, 1.0, 0.0, 0.5])
 _MAX_GAUSSIAN_COLUMNS = 10_000
 # Room for any column alone, which has fewer than MAX_LEVELS entries.
 _MAX_FAMILY_ENTRIES = 1024
 # The share of a column's variance below which its parents are taken to determine it.
 _RIDGE = 1e-9
+_LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 
 
 class Scorer(NamedTuple):
     """A complete table, prepared for scoring.
 
     ``correlation`` is empty if all columns are categorical. Otherwise column j is the block
-    ``first[j]:first[j + 1]`` of it: one entry if continuous, else its indicators.
+    ``first[j]:first[j + 1]`` of it: one entry if continuous, else its indicators. ``index`` and
+    ``factor`` are scratch space.
     """
 
     counter: Counter
@@ -33,7 +34,6 @@ class Scorer(NamedTuple):
     n_rows: float
     index: np.ndarray
     factor: np.ndarray
-    par: np.ndarray
 
 
 def make_scorer(table: Table) -> Scorer:
@@ -42,7 +42,7 @@ def make_scorer(table: Table) -> Scorer:
     counter = make_counter(table)
     largest = min(len(correlation), _MAX_FAMILY_ENTRIES)
     scratch = np.empty(largest, dtype=np.int64), np.empty((largest, largest))
-    return Scorer(counter, make_tally(counter), correlation, first, table.weights.sum(), *scratch, PAR)
+    return Scorer(counter, make_tally(counter), correlation, first, table.weights.sum(), *scratch)
 
 
 def _correlation(table: Table, first: np.ndarray) -> np.ndarray:
@@ -85,22 +85,34 @@ def _dirichlet_score(scorer: Scorer, child: int, parents: np.ndarray) -> float:
     n_cells = count_cells(counter, x, child, parents[: max(len(parents) - 1, 0)], scorer.tally)
     n_strata = 1.0
     for parent in parents:
-        n_strata *= counter.n_levels[parent]
+        n_strata = min(n_strata * counter.n_levels[parent], 1e200)
     n_full = n_strata * counter.n_levels[child]
-    ess, g = scorer.par[1], scorer.par[3]
-    of_stratum, of_cell = ess / n_strata**g, ess / n_full**g
+    # Halfway, in logs, between BDeu's prior, which is harsh on large tables, and the flat one.
+    of_stratum, of_cell = n_strata**-0.5, n_full**-0.5
     score = _log_rise(of_stratum * n_strata, scorer.n_rows)
     score -= _log_rise(of_cell * n_full, scorer.n_rows)
-    empty_stratum, empty_cell, total = math.lgamma(of_stratum), math.lgamma(of_cell), 0.0
+    empty_stratum, empty_cell, total = _log_gamma(of_stratum), _log_gamma(of_cell), 0.0
     for c in range(n_cells):
-        score += math.lgamma(counts[c] + of_cell) - empty_cell
+        score += _log_gamma(counts[c] + of_cell) - empty_cell
         total += counts[c]
         if c == n_cells - 1 or (
             len(parents) and (cells[c, 0] != cells[c + 1, 0] or cells[c, 1] != cells[c + 1, 1])
         ):
-            score -= math.lgamma(total + of_stratum) - empty_stratum
+            score -= _log_gamma(total + of_stratum) - empty_stratum
             total = 0.0
     return score
+
+
+@bare_jit
+def _log_gamma(z: float) -> float:
+    """Return log Gamma(z) by Stirling's series, to 1e-10 and four times as fast as the library."""
+    shift = 0.0
+    if z < 6:
+        shift = math.log(z * (z + 1) * (z + 2) * (z + 3) * (z + 4) * (z + 5))
+        z += 6
+    w = 1 / (z * z)
+    series = (1 / 12 - w * (1 / 360 - w * (1 / 1260 - w / 1680))) / z
+    return (z - 0.5) * math.log(z) - z + _LOG_ROOT_TWO_PI + series - shift
 
 
 @bare_jit
@@ -108,14 +120,14 @@ def _log_rise(prior: float, n_rows: float) -> float:
     """Return log Gamma(prior + n_rows) - log Gamma(prior), also where the two would cancel."""
     if prior > 1e6 * n_rows:
         return n_rows * math.log(prior + n_rows / 2)
-    return math.lgamma(prior + n_rows) - math.lgamma(prior)
+    return _log_gamma(prior + n_rows) - _log_gamma(prior)
 
 
 @bare_jit
 def _gaussian_bic(scorer: Scorer, child: int, parents: np.ndarray) -> float:
     """Return the BIC of the child's block regressed on the parents' (a degenerate Gaussian)."""
     correlation, first, n_rows = scorer.correlation, scorer.first, scorer.n_rows
-    index, factor, pen = scorer.index, scorer.factor, scorer.par[0]
+    index, factor = scorer.index, scorer.factor
     n_inputs = 0
     for parent in parents:
         n_inputs += first[parent + 1] - first[parent]
@@ -138,4 +150,4 @@ def _gaussian_bic(scorer: Scorer, child: int, parents: np.ndarray) -> float:
             factor[i, j] = rest / factor[j, j] if j < i else math.sqrt(max(rest, _RIDGE))
         if i >= n_inputs:
             log_variance += 2 * math.log(factor[i, i])
-    return -(n_rows * log_variance + pen * n_inputs * n_outputs * math.log(n_rows)) / 2
+    return -(n_rows * log_variance + n_inputs * n_outputs * math.log(n_rows)) / 2

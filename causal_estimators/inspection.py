@@ -1,0 +1,135 @@
+"""Question a causal graph: how sure each edge is, and why it is there."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_random_state
+from tqdm import tqdm
+
+from ._base import check_between, check_integer, check_n_jobs
+from ._runtime import Workers
+from ._table import Table, warn
+from .combining_stage import CombiningStageEstimator
+from .combining_stage._explanation import Explanation
+from .combining_stage._knowledge import Knowledge
+from .combining_stage._preparation import name_order
+
+__all__ = ["Explanation", "edge_confidence"]
+
+# Resamples that a worker takes between two updates of the progress bar.
+_ROUND = 10
+
+
+class _Study(NamedTuple):
+    model: CombiningStageEstimator
+    knowledge: Knowledge
+    table: Table
+    n_rows: int
+
+
+def edge_confidence(
+    estimator: CombiningStageEstimator,
+    X: Any,
+    y: Any = None,
+    n_resamples: int = 200,
+    *,
+    sample_weight: Any = None,
+    fraction: float = 0.5,
+    n_jobs: int | None = None,
+    verbose: int = 0,
+    random_state: Any = None,
+) -> pd.DataFrame:
+    """Count how often each pair is joined, and which way, in graphs learnt from subsamples.
+
+    Rows are drawn without replacement, because repeated rows make tests overconfident. The shares
+    measure stability: an error that the whole table leads to can be stable too.
+
+    Parameters
+    ----------
+    estimator : CombiningStageEstimator
+        The settings to use. It need not be fitted, and is not changed.
+    X : frame, array or list of rows
+        The table.
+    y : array-like of shape (n_rows,), default=None
+        A target, as in ``fit``.
+    n_resamples : int, default=200
+        The number of graphs.
+    sample_weight : array-like of shape (n_rows,), default=None
+        Frequencies: a row of weight 2 is two rows, drawn separately.
+    fraction : float, default=0.5
+        The share of the rows in each subsample.
+    n_jobs : int or None, default=None
+        The number of joblib workers that share the resamples. It never changes the result.
+    verbose : int, default=0
+        1 shows progress.
+    random_state : int, RandomState or None, default=None
+        Seeds the subsamples.
+
+    Returns
+    -------
+    DataFrame
+        A row for each pair ``a``, ``b``, the most often joined first. ``adjacent`` is the share
+        of graphs that join it, and the sum of ``a_to_b``, ``b_to_a`` and ``undirected``.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from causal_estimators import CombiningStageEstimator
+    >>> from causal_estimators.inspection import edge_confidence
+    >>> a, noise = np.random.default_rng(0).integers(3, size=(2, 500))
+    >>> edge_confidence(CombiningStageEstimator(), np.c_[a, a + noise], random_state=0)
+        a   b  adjacent  a_to_b  b_to_a  undirected
+    0  x0  x1       1.0     0.0     0.0         1.0
+    """
+    if not isinstance(estimator, CombiningStageEstimator):
+        raise TypeError(f"estimator must be a CombiningStageEstimator, got {estimator!r}.")
+    check_integer(n_resamples, "n_resamples", 1)
+    check_between(fraction, "fraction", 0, 1)
+    check_n_jobs(n_jobs)
+    # One whole fit encodes the table, and gives each warning about its columns once.
+    model = clone(estimator).fit(X, y, sample_weight)
+    names = np.array(model.graph_.nodes, dtype=object)
+    columns = name_order(model.graph_.nodes)
+    table = model._table.take_columns(columns).unit_rows().take_columns(np.argsort(columns))
+    del model._table  # Workers need the rows only once.
+    study = _Study(model, model._knowledge(), table, max(round(fraction * table.n_rows), 1))
+    seeds = check_random_state(random_state).randint(2**31 - 1, size=n_resamples).tolist()
+
+    arrows, lines = np.zeros((2, len(names), len(names)), dtype=np.int32)
+    n_cut_short = 0
+    progress = tqdm(total=n_resamples, desc="Resamples", disable=not verbose)
+    with Workers(study, n_jobs) as workers, progress:
+        step = _ROUND * workers.n_workers if verbose else n_resamples
+        for start in range(0, n_resamples, step):
+            for directed, undirected, cut_short in workers.map(_resample, seeds[start:][:step]):
+                arrows[tuple(directed.T)] += 1
+                lines[tuple(undirected.T)] += 1
+                n_cut_short += cut_short
+                progress.update()
+    if n_cut_short:
+        message = f"{n_cut_short} of the searches used up max_tests, and may have extra edges."
+        warn(message, ConvergenceWarning)
+
+    a, b = np.triu_indices(len(names), 1)
+    counts = {"a_to_b": arrows[a, b], "b_to_a": arrows[b, a], "undirected": lines[a, b]}
+    shares = pd.DataFrame({"adjacent": sum(counts.values()), **counts}) / n_resamples
+    frame = pd.DataFrame({"a": names[a], "b": names[b]}).join(shares)
+    return frame.sort_values("adjacent", ascending=False, kind="stable", ignore_index=True)
+
+
+def _resample(study: _Study, seed: int) -> tuple[np.ndarray, np.ndarray, bool]:
+    """Return one subsample's arrows and lines, and whether its search ran out of tests."""
+    model, rng = study.model, np.random.default_rng(seed)
+    table = study.table.take_rows(np.sort(rng.permutation(study.table.n_rows)[: study.n_rows]))
+    aside = model._grounds.aside
+    found, tester = model._search(table, model._bind(table), study.knowledge, aside, alone=True)
+    directed, undirected = (
+        np.array(edges, dtype=np.intp).reshape(-1, 2)
+        for edges in (found.marks.directed_edges(), found.marks.undirected_edges())
+    )
+    return directed, undirected, len(tester.unfinished) > 0
