@@ -92,7 +92,7 @@ class _BoundKernel(BoundTest):
         """Return a row for each eigenfunction, scaled by the root of its eigenvalue."""
         if column in self.table.values:
             polynomials = _legendre(self.table.values[column][rows], self.degree)[1:]
-            return polynomials / np.arange(1, self.degree + 1)[:, None] ** 0.25
+            return polynomials / np.sqrt(np.arange(1, self.degree + 1))[:, None]
         levels = np.arange(self.table.n_levels[column])[:, None]
         return (self.table.codes[column, rows] == levels).astype(float)
 

@@ -23,7 +23,8 @@ def scaled_values(table: Table) -> np.ndarray:
     """
     values = np.zeros(table.codes.shape)
     for j, column in table.values.items():
-        np.ldexp(column, -np.frexp(np.nanmax(np.abs(column)))[1], out=values[j])
+        _, exponent = math.frexp(np.fmax.reduce(np.abs(column)))
+        np.multiply(column, 2.0 ** -max(exponent, -1000), out=values[j])
     return values
 
 

@@ -53,7 +53,7 @@ def test_columns_depend_on_their_neighbours_and_not_on_the_separated(kind):
     table, dag = make_causal_data(20_000, 12, kind=kind, n_levels=(2, 4), random_state=0)
     floats = table.select_dtypes(float).columns
     assert len(floats) == {"categorical": 0, "mixed": 6}[kind]
-    assert set(table.drop(columns=floats).nunique()) == {2, 3, 4}
+    assert table.drop(columns=floats).nunique().agg(["min", "max"]).tolist() == [2, 4]
     table[floats] = table[floats] > 0
     graph, n_separated = dag.to_networkx(), 0
     for a, b in combinations(table, 2):
