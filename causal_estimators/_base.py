@@ -27,6 +27,7 @@ class TableEstimator(BaseEstimator):
     _derived: ClassVar[tuple[str, ...]] = ()
 
     categorical_features: Any
+    n_jobs: int | None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -54,7 +55,13 @@ class TableEstimator(BaseEstimator):
     ) -> Table:
         """Encode the training data, and record what was decided about the columns."""
         self._schema, table = learn_table(
-            self, X, y, sample_weight, self.categorical_features, y_is_class=y_is_class
+            self,
+            X,
+            y,
+            sample_weight,
+            self.categorical_features,
+            y_is_class=y_is_class,
+            n_jobs=self.n_jobs,
         )
         features = range(self._schema.n_features)
         self.categories_ = [self._schema.sorted_labels(j) for j in features]

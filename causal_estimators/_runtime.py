@@ -51,6 +51,14 @@ def public(module: str) -> Callable[[_Class], _Class]:
     return rename
 
 
+def in_threads(function: Callable[[int], Any], n_items: int, n_jobs: int | None) -> list[Any]:
+    """Return ``function(i)`` for each item. It runs in this process, so it may write in place."""
+    if effective_n_jobs(n_jobs) == 1:
+        return [function(i) for i in range(n_items)]
+    pool = Parallel(n_jobs, require="sharedmem", batch_size=16)
+    return pool(delayed(function)(i) for i in range(n_items))
+
+
 # What this process holds for the fits that it serves as a worker, oldest first.
 _received: dict[str, Any] = {}
 _MAX_RECEIVED = 4
@@ -98,12 +106,12 @@ def _run(parcel: _Parcel) -> Any:
 class Workers:
     """A joblib pool whose tasks all read one large object, sent to each process once.
 
-    Threads are preferred, and the active joblib backend is respected. Tasks name the shared
+    ``prefer`` is a hint; the active joblib backend is respected. Tasks name the shared
     object by a key; a worker that lacks it says so, and those tasks go out again with it.
     """
 
-    def __init__(self, shared: Any, n_jobs: int | None):
-        self.shared = shared
+    def __init__(self, shared: Any, n_jobs: int | None, prefer: str = "threads"):
+        self.shared, self.prefer = shared, prefer
         self.n_workers: int = effective_n_jobs(n_jobs)
         self._key = uuid.uuid4().hex
         self._sent = False
@@ -122,7 +130,7 @@ class Workers:
             return [function(self.shared, task) for task in tasks]
         if self._parallel is None:
             # No memory maps: a read-only array would compile every kernel a second time.
-            pool = Parallel(self.n_workers, prefer="threads", batch_size=1, max_nbytes=None)
+            pool = Parallel(self.n_workers, prefer=self.prefer, batch_size=1, max_nbytes=None)
             self._parallel = cast(Parallel, self._stack.enter_context(pool))
         results: list[Any] = [_Absent] * len(tasks)
         n_carriers = 0 if self._sent else self.n_workers

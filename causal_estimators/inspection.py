@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -98,15 +99,17 @@ def edge_confidence(
     table = model._table.take_columns(columns).unit_rows().take_columns(np.argsort(columns))
     del model._table  # Workers need the rows only once.
     study = _Study(model, model._knowledge(), table, max(round(fraction * table.n_rows), 1))
-    seeds = check_random_state(random_state).randint(2**31 - 1, size=n_resamples).tolist()
+    seeds = check_random_state(random_state).randint(2**31 - 1, size=n_resamples)
 
     arrows, lines = np.zeros((2, len(names), len(names)), dtype=np.int32)
     n_cut_short = 0
     progress = tqdm(total=n_resamples, desc="Resamples", disable=not verbose)
-    with Workers(study, n_jobs) as workers, progress:
+    # Processes, because a small search spends half of its time in Python.
+    with Workers(study, n_jobs, prefer="processes") as workers, progress:
         step = _ROUND * workers.n_workers if verbose else n_resamples
         for start in range(0, n_resamples, step):
-            for directed, undirected, cut_short in workers.map(_resample, seeds[start:][:step]):
+            tasks = np.array_split(seeds[start : start + step], 2 * workers.n_workers)
+            for directed, undirected, cut_short in chain(*workers.map(_resample_all, tasks)):
                 arrows[tuple(directed.T)] += 1
                 lines[tuple(undirected.T)] += 1
                 n_cut_short += cut_short
@@ -120,6 +123,10 @@ def edge_confidence(
     shares = pd.DataFrame({"adjacent": sum(counts.values()), **counts}) / n_resamples
     frame = pd.DataFrame({"a": names[a], "b": names[b]}).join(shares)
     return frame.sort_values("adjacent", ascending=False, kind="stable", ignore_index=True)
+
+
+def _resample_all(study: _Study, seeds: np.ndarray) -> list[tuple[np.ndarray, np.ndarray, bool]]:
+    return [_resample(study, seed) for seed in seeds]
 
 
 def _resample(study: _Study, seed: int) -> tuple[np.ndarray, np.ndarray, bool]:

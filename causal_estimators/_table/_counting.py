@@ -61,14 +61,14 @@ def make_counter(table: Table) -> Counter:
     bits[:] = 0
     n_bytes = -(-table.n_rows // 8)
     for code in range(n_sets.max(initial=0)):
-        for columns in np.array_split(np.flatnonzero(n_sets > code), 1 + table.codes.size // 10**7):
+        for columns in np.array_split(np.flatnonzero(n_sets > code), 1 + table.codes.size // 2**19):
             rows = table.codes[columns] == code
             bits[first_bits[columns] + code, :n_bytes] = np.packbits(rows, axis=1)
     bits[-1, :n_bytes] = np.packbits(np.ones(table.n_rows, dtype=bool))
     return Counter(
-        np.require(table.codes, requirements="CW"),
-        np.require(table.n_levels, requirements="CW"),
-        np.require(table.weights, requirements="CW") if weighted else np.empty(0),
+        np.require(table.codes, requirements=["C", "W"]),
+        np.require(table.n_levels, requirements=["C", "W"]),
+        np.require(table.weights, requirements=["C", "W"]) if weighted else np.empty(0),
         table.codes.min(axis=1) >= 0,
         first_bits,
         bits.view(np.uint64),

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
-from .._runtime import jit
+from .._runtime import in_threads, jit
 from ._messages import listed, warn
 from ._reading import (
     MAX_LEVELS,
@@ -23,6 +23,17 @@ from ._reading import (
 from ._suspects import MAX_WHOLE_LEVELS, check_separator, is_identifier, warn_about_text
 from ._table import MISSING, Schema, Table, label_order
 
+_MIN_PARALLEL_CELLS = 20_000_000
+
+
+class _Column(NamedTuple):
+    """``found`` has the column's distinct values, or enough of them to judge it by."""
+
+    found: np.ndarray
+    labels: np.ndarray | None
+    values: np.ndarray | None = None
+    is_identifier: bool = False
+
 
 def learn_table(
     estimator: BaseEstimator,
@@ -32,6 +43,7 @@ def learn_table(
     categorical_features: Any,
     *,
     y_is_class: bool,
+    n_jobs: int | None,
 ) -> tuple[Schema, Table]:
     """Encode training data. Rows without weight or without any value are dropped."""
     X = as_table(X)
@@ -59,7 +71,7 @@ def learn_table(
         rows = np.flatnonzero(weights)
         columns, weights = [column[rows] for column in columns], weights[rows]
 
-    labels, table = learn_columns(names, columns, weights, wanted, n_optional=n_features)
+    labels, table = learn_columns(names, columns, weights, wanted, n_features, n_jobs)
     table = table.without_empty_rows()
     if table.n_rows == 0:
         raise ValueError("X has no rows with a usable value: every column is empty or left out.")
@@ -72,6 +84,7 @@ def learn_columns(
     weights: np.ndarray,
     wanted: Sequence[bool | None],
     n_optional: int = 0,
+    n_jobs: int | None = 1,
 ) -> tuple[list[np.ndarray | None], Table]:
     """Return each column's labels and the encoded table.
 
@@ -79,39 +92,18 @@ def learn_columns(
     first ``n_optional`` columns are left out if they are identifiers.
     """
     codes = np.empty((len(names), len(weights)), dtype=np.int16)
-    weighted = bool((weights != 1).any())
-    labels: list[np.ndarray | None] = []
-    values, constant, identifiers = {}, [], []
-    for j, name in enumerate(names):
-        cells = read_cells(name, columns[j])
-        size = len(cells.distinct) + 1
-        counts = np.bincount(cells.index, weights, size) if weighted else _count(cells.index, size)
-        counts = counts[1:]
-        used = counts.nonzero()[0]
-        found = cells.distinct[used]
-        # A light row is still a row, and a heavy one is as many as its weight.
-        n_present = np.maximum(weights, 1)[cells.index > 0].sum() if weighted else counts.sum()
-        categorical = _is_categorical(cells, len(used), n_present, wanted[j])
-        if not cells.is_numeric:
-            warn_about_text(name, found)
-        if j < n_optional and is_identifier(found, n_present, categorical):
-            identifiers.append(name)
-            labels.append(found[:0])
-            codes[j] = MISSING
-        elif categorical:
-            _check_levels(name, len(used))
-            by_label = used[label_order(found)]
-            by_frequency = by_label[(-counts[by_label]).argsort(kind="stable")]
-            lookup = np.full(size, MISSING, dtype=np.int16)
-            lookup[by_frequency + 1] = np.arange(len(used))
-            _recode(cells.index, lookup, codes[j])
-            labels.append(cells.distinct[by_frequency])
-        else:
-            labels.append(None)
-            values[j] = cells.as_floats()
-            codes[j] = np.where(cells.index == 0, MISSING, 0)
-        if len(used) <= 1:
-            constant.append(name)
+    frequencies = weights if (weights != 1).any() else None
+
+    def learn(j: int) -> _Column:
+        cells = read_cells(names[j], columns[j])
+        return _learn_column(cells, frequencies, wanted[j], j < n_optional, codes[j])
+
+    learnt = in_threads(learn, len(names), n_jobs if codes.size > _MIN_PARALLEL_CELLS else 1)
+    for name, column in zip(names, learnt, strict=True):
+        if column.found.dtype == object:
+            warn_about_text(name, column.found)
+    identifiers = [name for name, c in zip(names, learnt, strict=True) if c.is_identifier]
+    constant = [name for name, c in zip(names, learnt, strict=True) if len(c.found) <= 1]
     if identifiers:
         warn(
             f"Left out as identifiers or free text, since their values hardly repeat or are too "
@@ -119,7 +111,39 @@ def learn_columns(
         )
     if constant and n_optional:
         warn(f"Constant or empty columns, which depend on nothing: {listed(constant, 50)}.")
+    labels = [column.labels for column in learnt]
+    values = {j: column.values for j, column in enumerate(learnt) if column.values is not None}
     return labels, Table(codes, _count_levels(labels), values, weights)
+
+
+def _learn_column(
+    cells: Cells, weights: np.ndarray | None, wanted: bool | None, optional: bool, codes: np.ndarray
+) -> _Column:
+    """Decide what one column is, and write its ``codes``."""
+    size = len(cells.distinct) + 1
+    if weights is None:
+        counts = _count(cells.index, size)[1:]
+        n_present = counts.sum()
+    else:
+        counts = np.bincount(cells.index, weights, size)[1:]
+        # A light row is still a row, and a heavy one is as many as its weight.
+        n_present = np.maximum(weights, 1)[cells.index > 0].sum()
+    used = counts.nonzero()[0]
+    found = cells.distinct[used]
+    categorical = _is_categorical(cells, len(used), n_present, wanted)
+    if optional and is_identifier(found, n_present, categorical):
+        codes[:] = MISSING
+        return _Column(found[: 2 * MAX_LEVELS].copy(), found[:0].copy(), is_identifier=True)
+    if not categorical:
+        codes[:] = np.where(cells.index == 0, MISSING, 0)
+        return _Column(found[:2].copy(), None, cells.as_floats())
+    _check_levels(cells.name, len(used))
+    by_label = used[label_order(found)]
+    by_frequency = by_label[(-counts[by_label]).argsort(kind="stable")]
+    lookup = np.full(size, MISSING, dtype=np.int16)
+    lookup[by_frequency + 1] = np.arange(len(used))
+    _recode(cells.index, lookup, codes)
+    return _Column(found, cells.distinct[by_frequency])
 
 
 @jit

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import math
 from collections import Counter
 from dataclasses import dataclass
 from decimal import Decimal
@@ -187,7 +188,7 @@ def _plain_values(name: str, distinct: np.ndarray) -> tuple[np.ndarray, np.ndarr
             raise ValueError(f"Complex data not supported: column '{name}' holds {value}.")
         value = value.item() if isinstance(value, np.generic) else value
         if isinstance(value, Real | Decimal) and not isinstance(value, int):
-            value = int(value) if float(value).is_integer() else float(value)
+            value = math.trunc(value) if float(value).is_integer() else float(value)
         merged[i] = seen.setdefault(value, len(seen))
     if all(isinstance(value, int | float) for value in seen):
         return merged, np.array(list(seen))

@@ -48,7 +48,6 @@ def is_identifier(labels: np.ndarray, n_present: float, categorical: bool) -> bo
 
 def warn_about_text(name: str, labels: np.ndarray) -> None:
     """Warn about labels that are probably numbers, dates, gaps or misspellings."""
-    labels = labels[: 2 * MAX_LEVELS]
     spellings = defaultdict(list)
     for label in labels.tolist():
         spellings[" ".join(str(label).split()).casefold()].append(label)

@@ -129,7 +129,7 @@ def bind(test: Any, table: Table, names: Sequence[str]) -> BoundTest:
 def refuse_columns(test: CITest, names: Sequence[str], unfit: np.ndarray, advice: str) -> None:
     """Raise if the mask ``unfit`` marks any column; ``advice`` says why, and what to use."""
     if unfit.any():
-        culprits = listed(names[j] for j in np.flatnonzero(unfit))
+        culprits = listed(names[j] for j in np.flatnonzero(unfit).tolist())
         raise ValueError(f"{type(test).__name__} cannot handle {culprits}: {advice}")
 
 

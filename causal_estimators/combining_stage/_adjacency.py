@@ -33,9 +33,9 @@ class Skeleton:
         """Return the pairs that a test may separate, the end with fewer neighbours first."""
         required = self.knowledge.required
         a, b = np.divmod(np.flatnonzero(self.adjacent), len(required))
+        degree = np.bincount(a)
         kept = (a < b) & ~required[a, b] & ~required[b, a]
         a, b = a[kept], b[kept]
-        degree = self.adjacent.sum(axis=1)
         swap = degree[b] < degree[a]
         return np.where(swap, b, a), np.where(swap, a, b)
 
@@ -61,7 +61,7 @@ class Skeleton:
         self.tester.columns = self.tester.columns[nodes]
         self.evidence, self.knowledge = self.evidence.relabelled(nodes), self.knowledge.take(nodes)
         self.adjacent = self.adjacent.take(nodes, 0).take(nodes, 1)
-        self.by_strength = np.argsort(log_p.take(nodes, 0).take(nodes, 1), kind="stable")
+        self.marginal_log_p = log_p.take(nodes, 0).take(nodes, 1)
         return log_p.take(node_of, 0).take(node_of, 1)
 
     def remove_separated(self, order: int, k: int | None) -> bool:
@@ -69,7 +69,7 @@ class Skeleton:
 
         With k = None there is no blocker condition, and the order is PC-stable's.
         """
-        first, neighbours = neighbour_lists(self.adjacent, self.by_strength)
+        first, neighbours = neighbour_lists(self.adjacent, self.marginal_log_p)
         blockers = np.empty((0, 1), dtype=np.uint64)
         if k is not None:
             blockers = minimal_blockers(self.adjacent, first, neighbours, self.evidence, k, order)

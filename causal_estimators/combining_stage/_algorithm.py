@@ -66,7 +66,9 @@ def combining_stage(
 
     if settings.seed is not None:
         table, active = table.take_columns(columns), active[columns]
-        dag = refine_dag(table, graph.marks, skeleton.by_strength, knowledge, active, settings.seed)
+        dag = refine_dag(
+            table, graph.marks, skeleton.marginal_log_p, knowledge, active, settings.seed
+        )
         graph = _equivalence_class(dag, evidence, knowledge, copies)
     return Discovery(*_renumbered(graph, columns), evidence.relabelled(node_of), marginal_log_p)
 

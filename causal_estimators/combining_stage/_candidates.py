@@ -11,13 +11,16 @@ from ._evidence import in_set
 DONE = 2
 
 
-def neighbour_lists(adjacent: np.ndarray, by_strength: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def neighbour_lists(
+    adjacent: np.ndarray, marginal_log_p: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Return ``first`` and ``neighbours``: X's are ``neighbours[first[X]:first[X + 1]]``.
 
     They come most strongly associated first, which is heuristic 3 of the PC algorithm.
     """
-    present = np.take_along_axis(adjacent, by_strength, axis=1)
-    return np.append(0, present.sum(axis=1).cumsum()), by_strength[present].astype(np.int64)
+    nodes, others = np.divmod(np.flatnonzero(adjacent), len(adjacent))
+    neighbours = others[np.lexsort((marginal_log_p[nodes, others], nodes))]
+    return np.searchsorted(nodes, np.arange(len(adjacent) + 1)), neighbours
 
 
 class Candidates:

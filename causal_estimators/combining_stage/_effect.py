@@ -16,6 +16,8 @@ _MAX_ADJUSTMENTS = 1024
 _MAX_DESIGN_CELLS = 200_000_000
 _MAX_UNMATCHED_SHARE = 0.05
 _COLUMNS = ["adjustment", "cause_level", "reference", "outcome_level", "effect", "lower", "upper"]
+# Effects, standard errors, degrees of freedom, and the share of rows without a counterpart.
+_Estimate = tuple[np.ndarray, np.ndarray, float, float]
 
 ASSUMPTIONS = (
     "The graph is right, and no common cause is missing from the table. Cells are missing "
@@ -36,7 +38,7 @@ def parent_sets(marks: Marks, node: int) -> list[list[int]]:
         if parents <= marks.adjacent[other] and not marks.reaches(node, other)
     ]
     near = nx.Graph({a: marks.adjacent[a].intersection(open_ends) for a in open_ends})
-    cliques = [[], *islice(nx.enumerate_all_cliques(near), _MAX_ADJUSTMENTS)]
+    cliques: list[list[int]] = [[], *islice(nx.enumerate_all_cliques(near), _MAX_ADJUSTMENTS)]
     if len(cliques) > _MAX_ADJUSTMENTS:
         raise ValueError(
             f"The class allows more than {_MAX_ADJUSTMENTS:,} parent sets for this cause. "
@@ -105,17 +107,19 @@ def _levels(schema: Schema, column: int) -> tuple[np.ndarray, list]:
     return codes, labels[codes].tolist()
 
 
-def _standardise(
-    data: Table, y: np.ndarray, levels: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, float, float]:
+def _unidentified(n_contrasts: int, n_outcomes: int) -> _Estimate:
+    unknown = np.full((n_contrasts, n_outcomes), np.nan)
+    return unknown, unknown, 0.0, 1.0
+
+
+def _standardise(data: Table, y: np.ndarray, levels: np.ndarray) -> _Estimate:
     """Average the outcome's differences within strata (the back-door formula).
 
-    Return the effects, their standard errors, the degrees of freedom and the largest share of
-    rows whose stratum lacks a level. Such a stratum widens the interval by all it could hide.
+    A stratum that lacks a level widens the interval by all that it could hide.
     """
     n, weights = data.weights.sum(), data.weights
     if not n:
-        return *np.full((2, len(levels) - 1, y.shape[1]), np.nan), 0.0, 1.0
+        return _unidentified(len(levels) - 1, y.shape[1])
     stratum = np.unique(data.codes[2:].T, axis=0, return_inverse=True)[1].ravel()
     share = np.bincount(stratum, weights) / n
     overall = np.average(y, axis=0, weights=weights)
@@ -151,9 +155,7 @@ def _standardise(
     return np.array(estimates), np.array(errors), n - len(levels), unmatched
 
 
-def _regress(
-    data: Table, y: np.ndarray, levels: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, float, float]:
+def _regress(data: Table, y: np.ndarray, levels: np.ndarray) -> _Estimate:
     """Regress the outcome on the cause and the adjustment, with White's standard errors."""
     if data.n_rows * np.maximum(data.n_levels, 1).sum() > _MAX_DESIGN_CELLS:
         raise ValueError(f"This regression would need more than {_MAX_DESIGN_CELLS:,} cells.")
@@ -179,7 +181,7 @@ def _regress(
     dof = n - rank - x.shape[1] - 1
     scale = np.linalg.norm(cause, axis=0).clip(min=1e-300)
     if dof <= 0 or np.linalg.matrix_rank(x / scale, tol=1e-7) < x.shape[1]:
-        return *np.full((2, x.shape[1], y.shape[1]), np.nan), dof, 1.0
+        return _unidentified(x.shape[1], y.shape[1])
     influence = np.linalg.pinv(x)
     estimate = influence @ y
     variance = influence**2 @ ((y - x @ estimate) / root) ** 2 * n / dof

@@ -20,6 +20,7 @@ from .._table import Table, listed, select_columns, warn
 from .._table._encoding import check_columns
 from ..ci_tests._base import BoundTest, bind
 from ..graph import PDAG
+from ..graph._marks import edges_of
 from . import _network
 from ._algorithm import Discovery, Settings, combining_stage
 from ._effect import effects
@@ -232,7 +233,7 @@ class CombiningStageEstimator(SelectorMixin, TableEstimator):
         self.adjacency_matrix_ = found.marks.to_matrix()
         self.n_ci_tests_, self.n_ci_tests_skipped_ = tester.n_tests, tester.n_skipped
         self._evidence = found.evidence
-        required = {(min(edge), max(edge)) for edge in np.argwhere(knowledge.required).tolist()}
+        required = {(min(edge), max(edge)) for edge in edges_of(knowledge.required)}
         self._grounds = Grounds(found.reasons, required, aside)
         return found.marginal_log_p[-1]
 
@@ -257,7 +258,7 @@ class CombiningStageEstimator(SelectorMixin, TableEstimator):
         joined = self.adjacency_matrix_ | self.adjacency_matrix_.T
         return {
             frozenset((names[a], names[b])): tuple(names[z] for z in sorted(evidence.given(a, b)))
-            for a, b in np.argwhere(np.triu(evidence.separated & ~joined)).tolist()
+            for a, b in edges_of(np.triu(evidence.separated & ~joined))
         }
 
     @cached_property

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from .._table import MISSING, Table
-from ..graph._marks import Marks, extension, extension_order
+from ..graph._marks import Marks, edges_of, extension, extension_order
 from ._imputation import impute
 from ._knowledge import Knowledge
 from ._order_search import MAX_CANDIDATES, TIE, Space, State, grow_shrink, make_cache, move, settle
@@ -19,14 +19,14 @@ _IMPUTATION_ROUNDS = 2
 def refine_dag(
     table: Table,
     start: Marks,
-    by_strength: np.ndarray,
+    marginal_log_p: np.ndarray,
     knowledge: Knowledge,
     active: np.ndarray,
     seed: int,
 ) -> Marks:
     """Return the best DAG found among the ``active`` columns that agrees with the knowledge."""
     rng = np.random.default_rng(seed)
-    space = _search_space(start, by_strength, knowledge, active)
+    space = _search_space(start, marginal_log_p, knowledge, active)
     dag = extension(start)
     if not (table.codes[active] == MISSING).any():
         return _search_orders(table, space, dag, rng)
@@ -37,7 +37,7 @@ def refine_dag(
 
 
 def _search_space(
-    start: Marks, by_strength: np.ndarray, knowledge: Knowledge, active: np.ndarray
+    start: Marks, marginal_log_p: np.ndarray, knowledge: Knowledge, active: np.ndarray
 ) -> Space:
     """Give each node its candidate parents: the nearest in the graph, then the most associated."""
     n_nodes = len(active)
@@ -48,7 +48,7 @@ def _search_space(
         spouses[node] = adjacent[list(near)].any(axis=0)
     allowed = np.outer(active, active) & ~knowledge.forbidden.T
     np.fill_diagonal(allowed, False)
-    rank = np.argsort(by_strength, axis=1)
+    rank = np.argsort(np.argsort(marginal_log_p, kind="stable"))
     priority = np.select(
         [knowledge.required.T, ~allowed, adjacent, spouses, rank < _MOST_ASSOCIATED],
         [0, 9, 1, 2, 3],
@@ -97,4 +97,4 @@ def _search_orders(table: Table, space: Space, start: Marks, rng: np.random.Gene
             state = before
     children, slots = np.nonzero(state.parents[:, None] >> np.arange(MAX_CANDIDATES) & 1)
     edges = zip(space.candidates[children, slots].tolist(), children.tolist(), strict=True)
-    return Marks(n_nodes, [*edges, *np.argwhere(space.required).tolist()])
+    return Marks(n_nodes, [*edges, *edges_of(space.required)])

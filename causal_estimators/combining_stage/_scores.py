@@ -23,7 +23,7 @@ class Scorer(NamedTuple):
     """A complete table, prepared for scoring.
 
     ``correlation`` is empty if all columns are categorical. Otherwise column j is the block
-    ``first[j]:first[j + 1]`` of it: one entry if continuous, else its indicators. ``index`` and
+    ``first[j]:first[j + 1]`` of it: one entry if continuous, else its indicators. ``entries`` and
     ``factor`` are scratch space.
     """
 
@@ -32,7 +32,7 @@ class Scorer(NamedTuple):
     correlation: np.ndarray
     first: np.ndarray
     n_rows: float
-    index: np.ndarray
+    entries: np.ndarray
     factor: np.ndarray
 
 
@@ -127,7 +127,7 @@ def _log_rise(prior: float, n_rows: float) -> float:
 def _gaussian_bic(scorer: Scorer, child: int, parents: np.ndarray) -> float:
     """Return the BIC of the child's block regressed on the parents' (a degenerate Gaussian)."""
     correlation, first, n_rows = scorer.correlation, scorer.first, scorer.n_rows
-    index, factor = scorer.index, scorer.factor
+    index, factor = scorer.entries, scorer.factor
     n_inputs = 0
     for parent in parents:
         n_inputs += first[parent + 1] - first[parent]

@@ -11,6 +11,12 @@ import numpy as np
 Edge = tuple[int, int]
 
 
+def edges_of(matrix: np.ndarray) -> list[Edge]:
+    """Return the positions that a boolean matrix marks."""
+    rows, columns = np.divmod(np.flatnonzero(matrix), len(matrix))
+    return list(zip(rows.tolist(), columns.tolist(), strict=True))
+
+
 class Marks:
     """Edges between the nodes 0, 1, ..., which can be oriented but never into a cycle.
 
@@ -33,8 +39,7 @@ class Marks:
 
     @classmethod
     def from_matrix(cls, matrix: np.ndarray) -> Marks:
-        arrows, lines = np.argwhere(matrix & ~matrix.T), np.argwhere(matrix & matrix.T)
-        return cls(len(matrix), arrows.tolist(), lines.tolist())
+        return cls(len(matrix), edges_of(matrix & ~matrix.T), edges_of(matrix & matrix.T))
 
     def to_matrix(self) -> np.ndarray:
         matrix = np.zeros((len(self.lines),) * 2, dtype=bool)

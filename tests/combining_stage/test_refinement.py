@@ -1,0 +1,82 @@
+import math
+
+import numpy as np
+import pytest
+from scipy.special import gammaln
+
+from causal_estimators import CombiningStageEstimator
+from causal_estimators.combining_stage import _order_search
+from causal_estimators.combining_stage._scores import _log_gamma, family_score, make_scorer
+from causal_estimators.datasets import make_causal_data
+from causal_estimators.metrics import structural_hamming_distance
+from tests.reference.causal import table_evidence
+
+FAMILIES = [(0, []), (1, [0]), (2, [3, 0]), (4, [0, 1, 2, 3])]
+
+
+def scorer_of(frame):
+    return make_scorer(CombiningStageEstimator().fit(frame)._table)
+
+
+@pytest.mark.parametrize(("child", "parents"), FAMILIES)
+def test_the_table_score_is_a_ratio_of_dirichlet_evidences(child, parents):
+    frame = make_causal_data(300, 5, n_levels=(2, 7), random_state=0)[0]
+    given = [f"x{j}" for j in parents]
+    expected = table_evidence(frame, [*given, f"x{child}"]) - table_evidence(frame, given)
+    found = family_score(scorer_of(frame), child, np.array(parents, dtype=np.int64))
+    assert found == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize(("child", "parents"), FAMILIES)
+def test_the_gaussian_score_is_the_bic_of_a_regression(child, parents):
+    frame = make_causal_data(300, 5, kind="gaussian", random_state=0)[0]
+    values = frame.to_numpy()
+    design = np.c_[np.ones(300), values[:, parents]]
+    residual = values[:, child] - design @ np.linalg.lstsq(design, values[:, child])[0]
+    expected = -150 * math.log(residual.var()) - len(parents) * math.log(300) / 2
+    found = family_score(scorer_of(frame), child, np.array(parents, dtype=np.int64))
+    assert found == pytest.approx(expected, abs=1e-6)
+
+
+def test_log_gamma_agrees_with_scipy():
+    points = np.geomspace(1e-100, 1e9, 500)
+    np.testing.assert_allclose([_log_gamma(z) for z in points], gammaln(points), 1e-13, 1e-9)
+
+
+@pytest.mark.compiled
+@pytest.mark.parametrize("gaps", [0, 0.05])
+@pytest.mark.parametrize("kind", ["categorical", "gaussian", "mixed"])
+def test_refinement_mends_dense_networks_with_strong_effects(kind, gaps):
+    errors = {False: 0, True: 0}
+    for seed in range(3):
+        table, truth = make_causal_data(
+            3000, 10, kind=kind, mean_degree=3, n_levels=2, strength=1.5, random_state=seed
+        )
+        table = table.mask(np.random.default_rng(0).random(table.shape) < gaps)
+        for refine in errors:
+            graph = CombiningStageEstimator(refine=refine).fit(table).graph_
+            errors[refine] += structural_hamming_distance(truth, graph)
+        assert graph == graph.to_cpdag()
+    assert errors[True] < errors[False]
+
+
+@pytest.mark.parametrize("kind", ["categorical", "mixed"])
+def test_with_gaps_the_refined_graph_does_not_depend_on_the_order_of_the_table(kind):
+    table = make_causal_data(200, 5, kind=kind, random_state=0)[0]
+    table = table.mask(np.random.default_rng(0).random(table.shape) < 0.1)
+    model = CombiningStageEstimator(refine=True, random_state=3)
+    assert model.fit(table).graph_ == model.fit(table.iloc[::-1, ::-1]).graph_
+
+
+def test_a_full_cache_is_emptied_without_changing_the_result(monkeypatch):
+    from causal_estimators.combining_stage import _refinement
+
+    table = make_causal_data(300, 7, mean_degree=3, random_state=0)[0]
+    expected = CombiningStageEstimator(refine=True).fit(table).graph_
+
+    def nearly_full(n_nodes):
+        cache = _order_search.make_cache(n_nodes)
+        return cache._replace(scores=cache.scores[: _order_search._MOST_NEW_FAMILIES + 40])
+
+    monkeypatch.setattr(_refinement, "make_cache", nearly_full)
+    assert CombiningStageEstimator(refine=True).fit(table).graph_ == expected
