@@ -11,7 +11,6 @@ from functools import partial
 from statistics import mean, median
 
 import numpy as np
-from sklearn.linear_model import LinearRegression
 from threadpoolctl import threadpool_limits
 
 from causal_estimators.ci_tests import KernelTest

@@ -41,7 +41,7 @@ class _BoundMixed(BoundTest):
         self.table, self.values = table, scaled_values(table)
         self.seconds_per_test = 3e-5 + 3e-8 * table.n_rows
         continuous = table.n_levels == 0
-        numbers, labels = np.flatnonzero(continuous), np.flatnonzero(~continuous)
+        numbers, labels = np.flatnonzero(continuous), np.flatnonzero(~continuous).tolist()
         # Each column's place among those of its own kind.
         self.place = np.where(continuous, continuous.cumsum(), (~continuous).cumsum()) - 1
         if len(numbers):

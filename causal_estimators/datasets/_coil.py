@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -28,7 +29,7 @@ def fetch_coil2000(
     preprocessed: bool = True,
     data_home: str | os.PathLike[str] | None = None,
     return_X_y: bool = False,
-) -> Bunch | tuple[pd.DataFrame, pd.Series]:
+) -> Any:
     """Load the CoIL Challenge 2000 insurance data, downloading the files that are absent.
 
     Each row is a customer of a Dutch insurer. Columns that begin with M describe the postcode

@@ -184,7 +184,7 @@ def _frame(ax: Axes, size: np.ndarray, resize: bool) -> None:
     if resize:
         figure: Any = ax.figure
         figure.set_size_inches(span * min(1 / 72, _MAX_INCHES / span.max()))
-    span = np.maximum(span, ax.bbox.size * 72 / ax.figure.dpi)
+    span = np.maximum(span, np.array(ax.bbox.size) * 72 / ax.figure.dpi)
     ax.set_xlim((size[0] - span[0]) / 2, (size[0] + span[0]) / 2)
     ax.set_ylim((size[1] + span[1]) / 2, (size[1] - span[1]) / 2)
     ax.set_aspect("equal")
