@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import cycle, islice
 
 import numpy as np
 
@@ -19,7 +19,8 @@ _MAX_NEIGHBOURS = 16
 _MAX_DESTINATIONS = 24
 MAX_STATES = 100
 _MAX_TRIPLES = 4_000_000
-P: dict = {}
+# The spread of the log of a score, so that each visit to a latent tries other candidates.
+_NOISE = 0.5
 
 ADD_STATE, DELETE_STATE, REPLACE_STATE = "add state", "delete state", "replace state"
 ADD_LATENT, DELETE_LATENT, RELOCATE = "add latent", "delete latent", "relocate"
@@ -49,11 +50,15 @@ class Rules:
 
 @dataclass(frozen=True)
 class Candidate:
-    """A move: ``region`` takes the place of the ``replaced`` latents."""
+    """A move: ``region`` takes the place of the ``replaced`` latents.
+
+    A relocation that changes nothing else has a ``route``: the node, its origin and destination.
+    """
 
     move: str
     replaced: list[int]
     region: Tree
+    route: tuple[int, int, int] | None = None
 
 
 def block_dependence(counts: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -123,18 +128,25 @@ class Site:
         if self.rules.topology:
             kinds |= {ADD_LATENT: self._add_latents(), DELETE_LATENT: self._delete_latents()}
             kinds |= {RELOCATE: self._relocate()}
-        moves = (list(turns) * (n_candidates + 1))[self.rng.integers(len(turns)) :]
-        found = ((move, region) for move in moves for region in islice(kinds.get(move, ()), 1))
+        turns = [move for move in turns if move in kinds]
+        first = int(self.rng.integers(len(turns) or 1))
+        moves = islice(cycle(turns), first, first + max(n_candidates, len(turns)))
+        found = ((move, region) for move in moves for region in islice(kinds[move], 1))
         for move, region in islice(found, n_candidates):
             replaced = [latent for latent in region.latents if latent != self.new]
             if move == DELETE_LATENT:
                 replaced.append(self.latent)
+            sizes = dict(region.sizes)
+            gone = self.tree.joints[self.latent].keys() - region.joints.get(self.latent, {}).keys()
             self.rules.regularise(region)
-            yield Candidate(move, replaced, region)
+            route = None
+            if move == RELOCATE and region.sizes == sizes:
+                route = (gone.pop(), self.latent, replaced[-1])
+            yield Candidate(move, replaced, region, route)
 
     def _ranked(self, scores: np.ndarray) -> Iterator[tuple[int, ...]]:
         """Yield the places of the positive scores, best first; noise varies this between visits."""
-        noisy = scores * self.rng.lognormal(0.0, P.get("noise", 0.5), scores.shape)
+        noisy = scores * self.rng.lognormal(0.0, _NOISE, scores.shape)
         for at in np.argsort(-noisy, axis=None, kind="stable")[: (scores > 0).sum()]:
             yield tuple(map(int, np.unravel_index(at, scores.shape)))
 
@@ -213,13 +225,12 @@ class Site:
         parts = block_dependence(self.pairs[None], self.edges, self.places)[0]
         ties = np.add.reduceat(parts, self.edges[:-1])
         costs = self.penalty * np.outer(np.diff(self.edges) - 1, np.diff(self.places) - 1)
-        scores = (ties + P.get("filt", 3.0) + costs[:, :1] * 0.5) / (
-            ties[:, :1] + P.get("filt", 3.0) + costs * 0.5
-        )
+        # The tie to each latent nearby against the tie to this one; 3 evens out weak ties.
+        scores = (ties + 3 + costs[:, :1] / 2) / (ties[:, :1] + 3 + costs / 2)
         paths = list(self.paths.values())
         ways = np.array([-1] + [path[1] for path in paths[1:]])
         scores[np.equal.outer(self.neighbours, ways)] = scores[:, 0] = 0.0
-        for i, j in self._ranked(scores ** P.get("pw", 2)):
+        for i, j in self._ranked(scores**2):
             counts = self.pairs[self.blocks[i], self.places[j] : self.places[j + 1]] + 1e-6
             region = self.tree.region(paths[j])
             joint = counts / counts.sum()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import time
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,17 +18,23 @@ from ._tree import Tree
 _WORK_PER_CALL = 10**8
 
 
+class Source(NamedTuple):
+    """Where the messages of one leaf are."""
+
+    row: int  # The row of the index that gives each data row's pattern.
+    n_patterns: int
+    start: int  # Where its messages start in the values.
+    n_blank: int = 0  # 1 for a column, whose pattern 0 is a missing cell.
+    offset: float = 0.0  # The weighted sum of the log factors taken out of its messages.
+
+
 @dataclass(frozen=True)
 class Evidence:
-    """What each row says about the leaves of a tree.
-
-    ``sources[leaf]`` is (its row of ``index``, its number of patterns, where its messages start
-    in ``values``, the weighted sum of the log factors that were taken out of them).
-    """
+    """What each weighted row says about the leaves of a tree."""
 
     index: np.ndarray
     values: np.ndarray
-    sources: dict[int, tuple[int, int, int, float]]
+    sources: dict[int, Source]
     weights: np.ndarray
 
 
@@ -46,7 +53,7 @@ def observe(table: Table) -> Evidence:
     for size in np.unique(n_levels).tolist():
         parts.append(to_planes(np.hstack([np.ones((size, 1)), np.eye(size)])))
         starts[size], end = end, end + len(parts[-1])
-    sources = {j: (j, size + 1, starts[size], 0.0) for j, size in enumerate(n_levels.tolist())}
+    sources = {j: Source(j, size + 1, starts[size], 1) for j, size in enumerate(n_levels.tolist())}
     index = np.ascontiguousarray(table.codes + 1, dtype=np.uint32)
     return Evidence(index, np.concatenate(parts), sources, np.array(table.weights))
 
@@ -62,12 +69,11 @@ class Circuit:
         rows, self.offset, inner = [], 0.0, set(tree.latents)
         for node in self.order:
             if node in inner:
-                rows.append((tree.sizes[node], len(tree.joints[node]) - (node != root), 0, 0, 0))
+                rows.append((tree.sizes[node], len(tree.joints[node]) - (node != root), 0, 0, 0, 0))
             else:
-                index, n_patterns, start, offset = evidence.sources[node]
-                rows.append((tree.sizes[node], 0, index, n_patterns, start))
-                self.offset += offset
-        fields[:, :5] = rows
+                rows.append((tree.sizes[node], 0, *evidence.sources[node][:4]))
+                self.offset += evidence.sources[node].offset
+        fields[:, :6] = rows
         self.nodes = fields.view(_kernels.NODE)[:, 0]
 
         n_rows = len(evidence.weights)

@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from ._em import Circuit, Evidence, to_planes
+from ._em import Circuit, Evidence, Source, to_planes
 from ._lanes import LANES
 from ._tree import Tree
 
@@ -82,7 +82,7 @@ class Boundaries(Beliefs):
             widths[h] * self._below[h].shape[1] + widths[self.parents[h]] * n_rows
             for h in latents[1:]
         )
-        end = len(evidence.values)
+        n_columns, end = len(evidence.index), len(evidence.values)
         self._values = np.empty(end + n_values)
         self._values[:end] = evidence.values
         # The root's patterns are the rows themselves, as are those of every message from above.
@@ -97,7 +97,8 @@ class Boundaries(Beliefs):
                 (self._downward, 0, above / scale, rest),
             ):
                 planes = to_planes(messages)
-                sources[latent] = (len(evidence.index) + row, messages.shape[1], end, float(offset))
+                n_patterns = messages.shape[1]
+                sources[latent] = Source(n_columns + row, n_patterns, end, offset=float(offset))
                 self._values[end : end + len(planes)] = planes
                 end += len(planes)
 

@@ -24,6 +24,7 @@ NODE = np.dtype(
             "index",  # Which row of the index gives the pattern of each row of data.
             "n_patterns",
             "below",  # Where P(pattern | state) starts: in `values` for a leaf, else in `work`.
+            "n_blank",  # 1 if its first pattern is a missing cell, which adds nothing to counts.
             "parent",
             "first_child",
             "table",  # Where P(state | parent's state) starts in `tables`.
@@ -232,7 +233,7 @@ def distribute(
             for i in range(0, size, LANES):
                 a = b = c = d = splat(0.0)
                 x = source[below + i * n :]
-                for p in range(n):
+                for p in range(node["n_blank"], n):
                     at = p * LANES
                     ratio = load(work, outbox + plane + at)
                     if i == 0:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from . import _start
 from ._candidates import Rules
 from ._classifier import tune_classifier
 from ._em import Evidence, observe
-from ._kicks import kick_repeatedly
+from ._kicks import kick_repeatedly, overgrow
 from ._search import Fitted, Search, Settings
 from ._tree import Tree
 
@@ -105,10 +105,16 @@ def _run(
 
     search = Search(workers, np.random.default_rng(seed), report)
     tree = _start.first_tree(search.evidence, plan.edges, settings, search.rng)
-    best = search.full_em(tree, settings)
+    # Tables with near zeros are traps for EM, so the search smooths more than the result may.
+    smooth = replace(settings, smoothing=max(settings.smoothing, 1.0))
+    best = search.full_em(tree, smooth)
     report(["start"], best)
     if math.isfinite(best.log_likelihood):
-        best = kick_repeatedly(search, search.climb(best, settings), settings, plan.effort)
+        best = search.climb(best, smooth)
+        if plan.effort:
+            best = overgrow(search, best, smooth)
+        best = kick_repeatedly(search, best, smooth, plan.effort)
+        best = search.climb(search.full_em(best.tree, settings), settings)
         best = search.full_em(best.tree, settings, thoroughness=10)
     return best, steps
 

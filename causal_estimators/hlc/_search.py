@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .._runtime import Workers
-from ._candidates import P, TURNS, Candidate, Rules, Site
+from . import _moves
+from ._candidates import TURNS, Candidate, Rules, Site
 from ._em import Circuit, Evidence
 from ._inference import Boundaries
 from ._tree import Tree
@@ -19,9 +20,18 @@ from ._tree import Tree
 # Work is counted, never timed, so that a seed fixes the result. A unit is about a nanosecond.
 _WORK_PER_CANDIDATE = 300_000
 _WORK_PER_ROW_OF_SITE = 500
-# A step with less work than this is over before other workers could start on it.
-_WORK_WORTH_SHARING = 10**8
+_WORK_PER_MESSAGE = 100
+# With fewer rows times sites than this, a step is over before other workers could start on it.
+_WORTH_SHARING = 40_000
 _MAX_STEPS = 1000
+_LOCAL_ITERATIONS, _FULL_ITERATIONS = 40, 60
+
+
+class Fitted(NamedTuple):
+    """A tree after EM."""
+
+    tree: Tree
+    log_likelihood: float
 
 
 @dataclass(frozen=True)
@@ -46,30 +56,27 @@ class Settings:
     def score(self, fitted: Fitted) -> float:
         return fitted.log_likelihood - self.cost(fitted.tree)
 
+    def cheapened(self, share: float) -> Settings:
+        return replace(self, penalty=share * self.penalty)
+
     def out_of_time(self) -> bool:
         return time.time() >= self.deadline
 
 
-class Fitted(NamedTuple):
-    """A tree after EM."""
-
-    tree: Tree
-    log_likelihood: float
-
-
 class Proposal(NamedTuple):
-    """A candidate after local EM, with the BIC that it gains, in all and for each parameter."""
+    """A candidate after local EM, with the BIC that it gains for each parameter and in all."""
 
     merit: float
     gain: float
     candidate: Candidate
 
 
+@dataclass
 class _Position:
     """The current model with its boundary messages, which another process works out anew."""
 
-    def __init__(self, fitted: Fitted, boundaries: Boundaries | None = None):
-        self.fitted, self.boundaries = fitted, boundaries
+    fitted: Fitted
+    boundaries: Boundaries | None = None
 
     def __reduce__(self) -> tuple:
         return _Position, (self.fitted,)
@@ -87,7 +94,7 @@ class Search:
         self.workers, self.rng, self.report = workers, rng, report
         self.evidence: Evidence = workers.shared
         self.work_done = 0
-        self._position: _Position | None = None
+        self._boundaries: Boundaries | None = None
 
     def climb(
         self,
@@ -95,16 +102,20 @@ class Search:
         settings: Settings,
         latents: Iterable[int] | None = None,
         max_steps: int = _MAX_STEPS,
+        known: Fitted | None = None,
     ) -> Fitted:
-        """Take steps of HSHC at some latents, and wherever they lead, until none helps."""
+        """Take steps of HSHC at some latents, and wherever they lead, until none helps.
+
+        The climb also ends on coming back to an optimum that is already ``known``.
+        """
         active = set(current.tree.latents if latents is None else latents)
         for _ in range(max_steps):
             sites = [latent for latent in current.tree.latents if latent in active]
-            if not sites or settings.out_of_time():
+            if not sites or settings.out_of_time() or _is_same(current, known, settings):
                 break
             found = self._rank_and_run_local_em(current, sites, settings)
             active = {site for site, proposals in zip(sites, found, strict=True) if proposals}
-            winners = _compatible(proposal for proposals in found for proposal in proposals)
+            winners = _compatible([each for proposals in found for each in proposals], settings)
             while winners:
                 after = self.take([winner.candidate for winner in winners], current, settings)
                 if settings.score(after) > settings.score(current) + winners[0].gain / 2:
@@ -119,26 +130,32 @@ class Search:
         return current
 
     def take(self, candidates: Sequence[Candidate], current: Fitted, settings: Settings) -> Fitted:
-        """Make some moves that do not overlap, and run full EM."""
-        tree = current.tree.copy()
+        """Make some compatible moves, and run full EM."""
+        tree, near = current.tree.copy(), set[int]()
         for candidate in candidates:
-            tree.graft(candidate.replaced, candidate.region)
+            if candidate.route and not near.isdisjoint(candidate.replaced):
+                node, _, destination = candidate.route
+                _moves.relocate(tree, *candidate.route, candidate.region.joints[node][destination])
+            else:
+                tree.graft(candidate.replaced, candidate.region)
+            near.update(candidate.replaced, candidate.region.sizes)
         settings.rules.regularise(tree)
         return self.full_em(tree, settings)
 
     def full_em(self, tree: Tree, settings: Settings, thoroughness: int = 1) -> Fitted:
         circuit = Circuit(tree, self.evidence, tree.centre())
-        max_iter, tol = 60 * thoroughness, settings.min_gain * P.get("ftol", 0.07) / thoroughness
+        max_iter, tol = _FULL_ITERATIONS * thoroughness, settings.min_gain / (15 * thoroughness)
         fit = circuit.run_em(settings.smoothing, max_iter, tol, deadline=settings.deadline)
         self.work_done += circuit.work_done
         return Fitted(circuit.tree(), fit)
 
-    def position(self, current: Fitted) -> _Position:
-        if self._position is None or self._position.fitted is not current:
-            self._position = None  # Frees the old messages first.
-            self._position = _Position(current, Boundaries(current.tree, self.evidence))
-            self.work_done += 100 * len(current.tree.latents) * (len(self.evidence.weights) + 1000)
-        return self._position
+    def boundaries(self, current: Fitted) -> Boundaries:
+        tree = current.tree
+        if self._boundaries is None or self._boundaries.tree is not tree:
+            self._boundaries = None  # Frees the old messages first.
+            self._boundaries = Boundaries(tree, self.evidence)
+            self.work_done += _WORK_PER_MESSAGE * len(tree.latents) * len(self.evidence.weights)
+        return self._boundaries
 
     def _rank_and_run_local_em(
         self, current: Fitted, sites: list[int], settings: Settings
@@ -147,13 +164,22 @@ class Search:
         first_new = max(current.tree.sizes) + 1
         seeds = self.rng.integers(2**63, size=len(sites)).tolist()
         visits = [(site, first_new + i, seeds[i]) for i, site in enumerate(sites)]
-        work = len(sites) * settings.n_candidates * 300 * (len(self.evidence.weights) + 1000)
-        n_tasks = 1 if self.workers.n_workers == 1 else 4 * self.workers.n_workers
-        n_tasks = min(n_tasks, len(sites), 1 + 2 * (work // _WORK_WORTH_SHARING))
-        tasks = [(self.position(current), settings, visits[i::n_tasks]) for i in range(n_tasks)]
+        n_tasks = 1
+        if self.workers.n_workers > 1 and len(sites) * len(self.evidence.weights) > _WORTH_SHARING:
+            n_tasks = min(4 * self.workers.n_workers, len(sites))
+        position = _Position(current, self.boundaries(current))
+        tasks = [(position, settings, visits[i::n_tasks]) for i in range(n_tasks)]
         results = self.workers.map(_visit_sites, tasks)
         self.work_done += sum(work_done for _, work_done in results)
         return [results[i % n_tasks][0][i // n_tasks] for i in range(len(sites))]
+
+
+def _is_same(current: Fitted, known: Fitted | None, settings: Settings) -> bool:
+    return (
+        known is not None
+        and abs(current.log_likelihood - known.log_likelihood) < 3 * settings.min_gain
+        and current.tree.dimension() == known.tree.dimension()
+    )
 
 
 def _visit_sites(
@@ -164,38 +190,47 @@ def _visit_sites(
     tree, log_likelihood = position.fitted
     boundaries = position.boundaries or Boundaries(tree, evidence)
     found: list[list[Proposal]] = [[] for _ in visits]
-    work_done, tol = 0, settings.min_gain * P.get("ltol", 0.1)
+    work_done, tol = 0, settings.min_gain / 10
     for proposals, (latent, new, seed) in zip(found, visits, strict=True):
-        if settings.out_of_time():
-            break
         rng = np.random.default_rng(seed)
         site = Site(boundaries, latent, new, settings.rules, settings.penalty, rng)
         work_done += _WORK_PER_ROW_OF_SITE * len(evidence.weights)
         for candidate in site.best(settings.n_candidates, settings.turns):
+            if settings.out_of_time():
+                return found, work_done
             region, replaced = candidate.region, candidate.replaced
             extra = settings.cost(region) - settings.cost(tree.region(replaced))
-            level = log_likelihood + extra
+            goal = log_likelihood + extra
             circuit = Circuit(region, boundaries.around(replaced), region.centre())
-            gain = (
-                circuit.run_em(settings.smoothing, P.get("lit", 40), tol, level, settings.deadline)
-                - level
+            fit = circuit.run_em(
+                settings.smoothing, _LOCAL_ITERATIONS, tol, goal, settings.deadline
             )
             work_done += circuit.work_done + _WORK_PER_CANDIDATE
-            if gain > settings.min_gain:
+            if (gain := fit - goal) > settings.min_gain:
                 # By the gain for each added parameter, or new states crowd out new latents.
-                merit = gain / max(extra / settings.penalty, 1) ** P.get("ratio", 1)
+                merit = gain / max(extra / settings.penalty, 1)
                 proposals.append(Proposal(merit, gain, replace(candidate, region=circuit.tree())))
-            if settings.out_of_time():
-                break
     return found, work_done
 
 
-def _compatible(proposals: Iterable[Proposal]) -> list[Proposal]:
-    """Pick proposals, best first, so that no two change the same table."""
-    winners, near = [], set()
+def _compatible(proposals: list[Proposal], settings: Settings) -> list[Proposal]:
+    """Pick proposals, best first, that change different tables.
+
+    A clear relocation may share its latents with other relocations, as it needs only its own
+    edge; otherwise a latent with many neighbours would lose just one at a step.
+    """
+    winners = []
+    near, rebuilt, moved, passed = set[int](), set[int](), set[int](), set[int]()
     for proposal in sorted(proposals, key=lambda proposal: -proposal.merit):
-        candidate = proposal.candidate
-        if near.isdisjoint(candidate.replaced):
-            near.update(candidate.replaced, candidate.region.sizes)
+        path, route = proposal.candidate.replaced, proposal.candidate.route
+        if near.isdisjoint(path) or (
+            route
+            and proposal.gain > 6 * settings.min_gain
+            and not any(route[0] in nodes for nodes in (rebuilt, moved, passed))
+            and all(nodes.isdisjoint(path) for nodes in (rebuilt, moved))
+        ):
             winners.append(proposal)
+            near.update(path, proposal.candidate.region.sizes)
+            (passed if route else rebuilt).update(path)
+            moved.update(route[:1] if route else ())
     return winners

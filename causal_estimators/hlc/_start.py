@@ -25,7 +25,7 @@ def first_tree(
 ) -> Tree:
     """Return a tree with these edges, or else one that is shaped by the columns that vary."""
     if edges is None:
-        columns = [j for j, source in evidence.sources.items() if source[1] > 2] or [0]
+        columns = [j for j, source in evidence.sources.items() if source.n_patterns > 2] or [0]
         if len(columns) > 2:
             edges, models = _chow_liu_edges(evidence, columns, settings.penalty)
             return _plant(evidence, edges, models, settings.rules, rng)
@@ -35,7 +35,7 @@ def first_tree(
 
 def _count(evidence: Evidence, a: int, b: int) -> np.ndarray:
     """Return the contingency table of two columns, over the rows that have both."""
-    counts = np.zeros((evidence.sources[a][1], evidence.sources[b][1]))
+    counts = np.zeros((evidence.sources[a].n_patterns, evidence.sources[b].n_patterns))
     count_pair(evidence.index[a], evidence.index[b], evidence.weights, counts)
     return counts[1:, 1:]
 
@@ -48,7 +48,7 @@ def _joint(evidence: Evidence, a: int, b: int) -> np.ndarray:
 
 def _gains(evidence: Evidence, columns: Sequence[int], penalty: float) -> np.ndarray:
     """Return, above the diagonal, the BIC that an edge between each two columns would gain."""
-    sizes = np.array([evidence.sources[column][1] - 1 for column in columns])
+    sizes = np.array([evidence.sources[column].n_patterns - 1 for column in columns])
     gains = np.zeros((len(columns), len(columns)))
     for i, a in enumerate(columns[:-1]):
         counts = np.concatenate([_count(evidence, a, b) for b in columns[i + 1 :]], axis=1)
