@@ -84,7 +84,9 @@ def _fill(
                 z = neighbours[entry]
                 if z == y or forbidden[z, x]:  # The parents of x or those of y separate them.
                     continue
-                if screened[y, z] and in_set(x, y, z, size, start, members):
+                if (screened[y, z] and in_set(x, y, z, size, start, members)) or (
+                    screened[x, z] and in_set(y, x, z, size, start, members)
+                ):
                     continue
                 passes = len(blockers) == 0 or (
                     blockers[entry, y >> 6] >> np.uint64(y & 63) & np.uint64(1) != 0

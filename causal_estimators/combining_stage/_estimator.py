@@ -63,7 +63,7 @@ class CombiningStageEstimator(SelectorMixin, TableEstimator):
         Columns may be left out.
     max_tests : int or None, default=None
         The budget of conditional tests. Reaching it gives the graph so far and a warning. None
-        allows 150,000 and five more for each pair of columns.
+        allows 150,000 and five more for each pair of columns; ``DSeparation`` gets 20 times that.
     categorical_features : "auto", "all", list or mask, default="auto"
         Which numeric columns are categorical; text always is. See :doc:`/tables`.
     n_jobs : int or None, default=None
@@ -209,7 +209,7 @@ class CombiningStageEstimator(SelectorMixin, TableEstimator):
     ) -> tuple[Discovery, Tester]:
         """Run the algorithm, changing nothing here; ``alone`` means no workers and no progress."""
         names = self._schema.names
-        budget = default_budget(len(names)) if self.max_tests is None else int(self.max_tests)
+        budget = default_budget(len(names), test) if self.max_tests is None else int(self.max_tests)
         log_alpha, settings = math.log(self.significance_level), self._settings(len(names))
         progress = tqdm(desc="Combining Stage", unit=" tests", disable=alone or not self.verbose)
         with Workers(test, 1 if alone else self.n_jobs) as workers, progress:

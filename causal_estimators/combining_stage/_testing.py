@@ -20,8 +20,9 @@ _FIRST_QUOTA, _MAX_QUOTA = 8, 256
 _MAX_BATCH = 4_000_000
 
 
-def default_budget(n_columns: int) -> int:
-    return 150_000 + 5 * math.comb(n_columns, 2)
+def default_budget(n_columns: int, test: BoundTest) -> int:
+    # An oracle sees the faintest dependence, so it keeps far more edges for far longer.
+    return (150_000 + 5 * math.comb(n_columns, 2)) * (1 if test.reads_data else 20)
 
 
 class Tester:

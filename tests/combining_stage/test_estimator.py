@@ -157,7 +157,7 @@ def test_a_family_too_large_for_a_table_still_scores():
     table = pd.DataFrame(np.random.default_rng(0).integers(12, size=(300, 7))).add_prefix("c")
     model = CombiningStageEstimator(required_edges=[(name, "c0") for name in table.columns[1:]])
     assert -25 < model.fit(table).score(table) < 0
-    with pytest.raises(ValueError, match="too many parents.*'c0'"):
+    with pytest.raises(ValueError, match=r"too many parents.*'c0'"):
         model.to_pgmpy()
 
 
