@@ -156,8 +156,6 @@ def read_cells(name: str, column: Any) -> Cells:
         column = np.asarray(column)
     if column.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: column '{name}' holds complex numbers.")
-    if column.dtype.kind in "mM":
-        raise _dates_error(name)
     if isinstance(column, np.ndarray) and column.dtype.kind in "iu":
         column = np.ascontiguousarray(column)
         low, high = int(column.min()), int(column.max())
@@ -169,6 +167,8 @@ def read_cells(name: str, column: Any) -> Cells:
     except TypeError:  # Lists or dicts in cells are labels like any other.
         index, distinct = pd.factorize(pd.Series(column).map(str, na_action="ignore"))
     distinct = np.asarray(distinct)
+    if distinct.dtype.kind in "mM":
+        raise _dates_error(name)
     if distinct.dtype.kind not in "biuf":
         merged, distinct = _plain_values(name, distinct)
         index = np.append(merged, -1)[index]

@@ -12,7 +12,7 @@ from ..graph._marks import Edge, Marks
 from ._adjacency import Skeleton
 from ._evidence import Evidence
 from ._knowledge import Knowledge
-from ._orientation import Orientation, Reason
+from ._orientation import Orientation, Reason, VStructure
 from ._preparation import Aside, joinable_copies
 from ._refinement import refine_dag
 from ._testing import Tester
@@ -59,10 +59,11 @@ def combining_stage(
     copies = node_of[copies]
     graph = Orientation(Marks.from_matrix(skeleton.adjacent), evidence)
     graph.apply_knowledge(knowledge)
-    accepted = graph.resolve_inconsistency(graph.find_v_structures())
+    v_structures = graph.find_v_structures()
+    accepted = graph.resolve_inconsistency(v_structures)
     graph.disorient_unreliable_directions(accepted)
     graph.attach_copies(copies, knowledge)
-    graph.apply_orientation_rules(_untested(evidence, copies))
+    graph.apply_orientation_rules(_unsure(graph, v_structures, copies))
 
     if settings.seed is not None:
         table, active = table.take_columns(columns), active[columns]
@@ -73,9 +74,14 @@ def combining_stage(
     return Discovery(*_renumbered(graph, columns), evidence.relabelled(node_of), marginal_log_p)
 
 
-def _untested(evidence: Evidence, copies: np.ndarray) -> np.ndarray:
+def _unsure(graph: Orientation, v_structures: list[VStructure], copies: np.ndarray) -> np.ndarray:
     """Mark the pairs of which it is unknown whether a node between them is a collider."""
+    evidence = graph.evidence
     unknown = ~evidence.separated | ((evidence.log_p == UNINFORMATIVE) & (evidence.size == 0))
+    # Meek's first rule would reverse the very arrows that were dropped or undone.
+    for x, z, y in v_structures:
+        if not {x, y} <= graph.marks.parents[z]:
+            unknown[x, y] = unknown[y, x] = True
     # Its original separates a copy from everything.
     unknown[copies[:, 0]] = unknown[:, copies[:, 0]] = False
     return unknown

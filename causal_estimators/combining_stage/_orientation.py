@@ -104,7 +104,7 @@ class Orientation:
         if len(copies):
             self.apply_knowledge(knowledge)
 
-    def apply_orientation_rules(self, untested: np.ndarray | None) -> None:
+    def apply_orientation_rules(self, unsure: np.ndarray | None) -> None:
         """Line 32: Meek's rules."""
-        for (a, b), (rule, nodes) in apply_meek_rules(self.marks, untested).items():
+        for (a, b), (rule, nodes) in apply_meek_rules(self.marks, unsure).items():
             self._note(a, b, f"meek {rule}", *nodes)

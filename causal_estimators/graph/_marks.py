@@ -101,12 +101,12 @@ class Marks:
 
 
 def apply_meek_rules(
-    marks: Marks, untested: np.ndarray | None = None
+    marks: Marks, unsure: np.ndarray | None = None
 ) -> dict[Edge, tuple[int, tuple[int, ...]]]:
     """Orient what the arrows imply; return each new arrow's rule and the nodes that it used.
 
     Rules 1, 3 and 4 rest on a triple being no collider, which is unknown if its ends are
-    ``untested``.
+    ``unsure``.
     """
     reasons = {}
     changed = True
@@ -114,7 +114,7 @@ def apply_meek_rules(
         changed = False
         for u, v in marks.undirected_edges():
             for a, b in ((u, v), (v, u)):
-                reason = _meek_rule(marks, a, b, untested)
+                reason = _meek_rule(marks, a, b, unsure)
                 if reason and marks.may_orient(a, b):
                     marks.orient(a, b)
                     reasons[a, b] = reason
@@ -124,12 +124,12 @@ def apply_meek_rules(
 
 
 def _meek_rule(
-    marks: Marks, a: int, b: int, untested: np.ndarray | None
+    marks: Marks, a: int, b: int, unsure: np.ndarray | None
 ) -> tuple[int, tuple[int, ...]] | None:
     """Return the first rule that turns a - b into a -> b."""
 
     def apart(u: int, v: int) -> bool:
-        return v not in marks.adjacent[u] and (untested is None or not untested[u, v])
+        return v not in marks.adjacent[u] and (unsure is None or not unsure[u, v])
 
     for c in sorted(marks.parents[a]):
         if apart(c, b):

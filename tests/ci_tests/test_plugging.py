@@ -4,19 +4,13 @@ from itertools import combinations
 
 import networkx as nx
 import numpy as np
-import pandas as pd
 import pytest
 from sklearn.model_selection import GridSearchCV
 
 from causal_estimators import CombiningStageEstimator
 from causal_estimators.ci_tests import CITest, DSeparation, GSquare
 from causal_estimators.datasets import make_causal_data
-from tests.reference.causal import count_test, random_dag
-
-
-def plain_g_square(x, y, z):
-    frame = pd.DataFrame(np.column_stack([x, y, z]))
-    return count_test(frame, 0, 1, list(frame.columns[2:]))
+from tests.reference.causal import g_square, random_dag
 
 
 class Scaled(CITest):
@@ -24,7 +18,7 @@ class Scaled(CITest):
         self.factor = factor
 
     def p_value(self, x, y, z=None):
-        return self.factor * plain_g_square(x, y, z)
+        return self.factor * g_square(x, y, z)
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +27,7 @@ def table():
     return frame.mask(np.random.default_rng(0).random(frame.shape) < 0.05)
 
 
-@pytest.mark.parametrize("test", [plain_g_square, Scaled()], ids=["function", "subclass"])
+@pytest.mark.parametrize("test", [g_square, Scaled()], ids=["function", "subclass"])
 def test_a_plain_g_square_gives_the_built_in_result(test, table):
     weights = np.arange(len(table)) % 3
     own = CombiningStageEstimator(ci_test=test).fit(table, sample_weight=weights)
@@ -45,7 +39,7 @@ def test_a_plain_g_square_gives_the_built_in_result(test, table):
 
 def test_the_count_is_of_the_tests_really_computed(table):
     calls = []
-    model = CombiningStageEstimator(ci_test=lambda *c: calls.append(1) or plain_g_square(*c))
+    model = CombiningStageEstimator(ci_test=lambda *c: calls.append(1) or g_square(*c))
     assert model.fit(table).n_ci_tests_ == len(calls)
 
 
@@ -75,7 +69,7 @@ def test_a_subclass_must_implement_p_value(table):
 @pytest.mark.parametrize(("weight", "message"), [(0.5, "whole"), (1e9, "limit")])
 def test_weights_that_cannot_be_rows_are_refused(weight, message, table):
     with pytest.raises(ValueError, match=message):
-        CombiningStageEstimator(ci_test=plain_g_square).fit(table, None, np.full(400, weight))
+        CombiningStageEstimator(ci_test=g_square).fit(table, None, np.full(400, weight))
 
 
 def test_the_oracle_agrees_with_networkx():

@@ -77,10 +77,8 @@ def test_section_3_3_the_higher_p_value_wins_a_conflict(p_xy, p_wz, arrows):
 
 def test_section_3_4_unreliable_directions_are_undone():
     model = fit_blank("XYZW", Scripted({"WX|": 0.3, "WY|": 0.4, "XY|Z": 0.5}), k=0)
-    for end in "XY":  # Line 32 comes afterwards, and may orient them by a rule.
-        assert model.explain(end, "Z").orientation in ("unreliable", "meek 1")
-        assert (end, "Z") not in model.graph_.directed_edges
-    assert ("W", "Z") in model.graph_.directed_edges
+    assert model.graph_ == PDAG("XYZW", [("W", "Z")], [("X", "Z"), ("Y", "Z")])
+    assert [model.explain(end, "Z").orientation for end in "XY"] == ["unreliable"] * 2
 
 
 def test_a_higher_k_prunes_more():
@@ -101,12 +99,17 @@ def test_without_the_blocker_condition_the_skeleton_is_pc_stables(seed):
 
 
 @pytest.mark.parametrize("seed", range(40))
-def test_any_answers_give_an_acyclic_graph_and_no_test_twice(seed):
+def test_any_answers_give_an_acyclic_graph_and_hardly_a_test_twice(seed):
     def noise(question):
         return (1 + zlib.crc32(f"{seed}{question}".encode()) % 1000) / 1000
 
     test = Scripted({}, noise)
-    graph = fit_blank("abcdefgh", test, significance_level=0.85, k=seed % 3).graph_
+    model = fit_blank("abcdefgh", test, significance_level=0.85, k=seed % 3)
+    graph = model.graph_
+    for a, b in graph.directed_edges:
+        why = model.explain(a, b)
+        if why.orientation == "meek 1":  # It must rest on a triple that tested as no collider.
+            assert a in model.separating_sets_[frozenset((why.involved[0], b))]
     assert nx.is_directed_acyclic_graph(nx.DiGraph(graph.directed_edges))
     assert nx.is_directed_acyclic_graph(graph.to_dag().to_networkx())
     assert len(test.asked) <= 1.1 * len(set(test.asked))

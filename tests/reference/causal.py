@@ -20,6 +20,12 @@ def count_test(frame, x, y, given=(), pearson=False):
     return stats.chi2.sf(statistic, dof) if dof else 1.0
 
 
+def g_square(x, y, z):
+    """The same test in the form that the search takes from a user."""
+    frame = pd.DataFrame(np.column_stack([x, y, z]))
+    return count_test(frame, 0, 1, list(frame.columns[2:]))
+
+
 def pc_stable_skeleton(nodes, independent):
     edges = set(map(frozenset, combinations(nodes, 2)))
     for order in range(len(nodes)):
