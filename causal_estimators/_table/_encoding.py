@@ -20,7 +20,16 @@ from ._reading import (
     read_weights,
     split_columns,
 )
-from ._suspects import MAX_WHOLE_LEVELS, check_separator, is_identifier, warn_about_text
+from ._suspects import (
+    MAX_WHOLE_LEVELS,
+    check_separator,
+    far_values,
+    is_identifier,
+    warn_about_alignment,
+    warn_about_header,
+    warn_about_text,
+    warn_about_weights,
+)
 from ._table import MISSING, Schema, Table, label_order
 
 _MIN_PARALLEL_CELLS = 20_000_000
@@ -33,6 +42,7 @@ class _Column(NamedTuple):
     labels: np.ndarray | None
     values: np.ndarray | None = None
     is_identifier: bool = False
+    far: Sequence[float] = ()
 
 
 def learn_table(
@@ -53,6 +63,9 @@ def learn_table(
     names = names or [f"x{j}" for j in range(n_features)]
     wanted = _wanted_kinds(categorical_features, names)
     weights = read_weights(sample_weight, n_rows)
+    if sample_weight is not None:
+        warn_about_weights(weights)
+        warn_about_alignment(X, sample_weight, "sample_weight")
     columns = split_columns(X)
     if n_features == 1:
         check_separator(names[0], read_cells(names[0], columns[0]).distinct)
@@ -63,6 +76,7 @@ def learn_table(
                 f"The target is named '{target}', and so is a column of X. "
                 "Drop that column if it is the target, or rename one of the two."
             )
+        warn_about_alignment(X, y, "y")
         if y_is_class:
             _check_classes(read_cells(target, cells))
         names, columns = [*names, target], [*columns, cells]
@@ -72,6 +86,8 @@ def learn_table(
         columns, weights = [column[rows] for column in columns], weights[rows]
 
     labels, table = learn_columns(names, columns, weights, wanted, n_features, n_jobs)
+    if sample_weight is None:  # A weighted row may well be the only one of its kind.
+        warn_about_header(names[:n_features], labels[:n_features], table.codes[:n_features])
     table = table.without_empty_rows()
     if table.n_rows == 0:
         raise ValueError("X has no rows with a usable value: every column is empty or left out.")
@@ -102,6 +118,11 @@ def learn_columns(
     for name, column in zip(names, learnt, strict=True):
         if column.found.dtype == object:
             warn_about_text(name, column.found)
+        if column.far:
+            warn(
+                f"Column '{name}' has values far outside its others: {listed(column.far)}. "
+                "If they stand for missing cells, replace them by NaN."
+            )
     identifiers = [name for name, c in zip(names, learnt, strict=True) if c.is_identifier]
     constant = [name for name, c in zip(names, learnt, strict=True) if len(c.found) <= 1]
     if identifiers:
@@ -136,7 +157,7 @@ def _learn_column(
         return _Column(found[: 2 * MAX_LEVELS].copy(), found[:0].copy(), is_identifier=True)
     if not categorical:
         codes[:] = np.where(cells.index == 0, MISSING, 0)
-        return _Column(found[:2].copy(), None, cells.as_floats())
+        return _Column(found[:2].copy(), None, cells.as_floats(), far=far_values(found))
     _check_levels(cells.name, len(used))
     by_label = used[label_order(found)]
     by_frequency = by_label[(-counts[by_label]).argsort(kind="stable")]

@@ -65,7 +65,9 @@ def as_table(X: Any) -> Any:
             repeated = [name for name, n in Counter(X.columns).items() if n > 1]
             raise ValueError(f"Duplicate column names: {listed(repeated)}. Rename or drop them.")
     elif not nw.dependencies.is_into_dataframe(X):
-        X = _as_array(X)
+        given, X = type(X).__name__, _as_array(X)
+        if X.ndim == 0:
+            raise ValueError(f"X must be a frame, a 2D array or a list of rows, not a {given}.")
         if X.ndim != 2:
             raise ValueError(
                 f"Expected a 2D table with rows of equal length, got a {X.ndim}D array instead. "

@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ._messages import listed, warn
 from ._reading import MAX_LEVELS
+from ._table import MISSING
 
 MAX_WHOLE_LEVELS = 50
 
@@ -17,7 +22,8 @@ _NUMBER = re.compile(
     r"[-+\u2212('=\"]*\s*[$€£¥]?\s*[-\u2212]?[.,]?\d[\d.,'\u2019\s]*([eE][-+]?\d+)?\s*[-%$€£¥)\"]*"
 )
 _DATE = re.compile(r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4})([T ]\d.*)?")
-_GAP_MARKS = {"", "?", "-", "--", ".", "\u2013", "\u2014", "n/a", "n.a.", "nan", "null", "<na>"}
+_NINES = re.compile(r"-9+|99+")
+_GAP_MARKS = {"", "?", "-", "--", ".", "\u2013", "\u2014", "n/a", "n.a", "nan", "null", "<na>"}
 _SPREADSHEET_ERROR = re.compile(r"#[a-z/0]+[!?]|#n/a")
 
 
@@ -50,7 +56,7 @@ def warn_about_text(name: str, labels: np.ndarray) -> None:
     """Warn about labels that are probably numbers, dates, gaps or misspellings."""
     spellings = defaultdict(list)
     for label in labels.tolist():
-        spellings[" ".join(str(label).split()).casefold()].append(label)
+        spellings[_as_it_reads(label)].append(label)
 
     def report(found: list, cause: str) -> None:
         if found:
@@ -69,7 +75,8 @@ def warn_about_text(name: str, labels: np.ndarray) -> None:
         )
     report(
         [label for group in spellings.values() if len(group) > 1 for label in group],
-        "labels that differ only in case, spaces or type, which are kept apart",
+        "labels that differ only in case, spaces, a final stop, encoding or type, which are kept "
+        "apart",
     )
     report(
         [
@@ -81,6 +88,67 @@ def warn_about_text(name: str, labels: np.ndarray) -> None:
     )
     if len(name) > 1 and len(labels) > 2 and name in labels.tolist():
         report([name], "its own name as a label, as if a header row were among the data")
+
+
+def far_values(distinct: np.ndarray) -> list[float]:
+    """Return the ends of a continuous column that lie so far out that they are likely codes."""
+    if len(distinct) < 10:
+        return []
+    low, high = distinct.min(), distinct.max()
+    inner = distinct[(distinct > low) & (distinct < high)].astype(float)
+    width = inner.max() - inner.min()
+    return [
+        end.item()
+        for end, gap in ((low, inner.min() - low), (high, high - inner.max()))
+        if gap > width * (3 if _NINES.fullmatch(f"{end:.15g}") else 1000)
+    ]
+
+
+def warn_about_weights(weights: np.ndarray) -> None:
+    """Warn about weights that are shares or survey weights, and so misstate the evidence."""
+    used = weights[weights > 0]
+    if used.mean() < 0.1 or (used.mean() > 10 and (used != np.round(used)).any()):
+        warn(
+            f"sample_weight sums to {used.sum():,.6g} over {len(used):,} rows, and is read as "
+            "that many observations. Unless the weights are counts, scale them to a mean of 1."
+        )
+
+
+def warn_about_alignment(X: Any, other: Any, name: str) -> None:
+    """Warn if a Series has a frame's rows in another order, since rows are paired by position."""
+    if isinstance(X, pd.DataFrame) and isinstance(other, pd.Series | pd.DataFrame):
+        rows, others = X.index, other.index
+        if not rows.equals(others) and rows.is_unique and rows.isin(others).all():
+            warn(
+                f"{name} has the index of X in another order, but rows are paired by position. "
+                f"To pair them by index, pass {name}.loc[X.index]."
+            )
+
+
+def warn_about_header(
+    names: Sequence[str], labels: Sequence[np.ndarray | None], codes: np.ndarray
+) -> None:
+    """Warn if the first row is unlike every other, as the header is under a title line."""
+    found = {}
+    for name, each, column in zip(names, labels, codes, strict=True):
+        if each is not None and (not len(each) or column[0] == MISSING):
+            continue
+        # A header makes text of any column.
+        if each is None or each.dtype != object or np.count_nonzero(column == column[0]) > 1:
+            return
+        if len(column) > 10 * len(each):
+            found[name] = each[column[0]]
+    if found:
+        warn(
+            f"The first row looks like a header: it alone has {listed(found.values(), 4)} in "
+            f"{listed(found, 4)}. Does the file begin with other lines? read_csv can skip them."
+        )
+
+
+def _as_it_reads(label: object) -> str:
+    words = unicodedata.normalize("NFKC", str(label)).casefold().split()
+    text = "".join(filter(str.isprintable, " ".join(words)))
+    return text.removesuffix(".") if text[-2:-1].isalpha() else text
 
 
 def _are_codes(numbers: list[str]) -> bool:

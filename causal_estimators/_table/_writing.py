@@ -11,11 +11,15 @@ import pandas as pd
 from ._reading import as_table
 
 
-def select_columns(X: Any, mask: np.ndarray) -> Any:
-    """Return some columns: of a frame as a frame, of anything else as an array."""
+def select_columns(X: Any, mask: np.ndarray, names: np.ndarray) -> Any:
+    """Return some columns: of a frame as a frame, of anything else as an array.
+
+    A pandas frame's labels may be numbers, so its chosen columns are given ``names``.
+    """
     table, columns = as_table(X), np.flatnonzero(mask)
     if isinstance(table, pd.DataFrame):
-        return table.take(columns, axis=1)
+        chosen = table.take(columns, axis=1)
+        return chosen if list(chosen) == list(names) else chosen.set_axis(names, axis=1)
     if not isinstance(table, np.ndarray):
         return nw.from_native(table, eager_only=True)[:, columns.tolist()].to_native()
     chosen = table[:, columns]

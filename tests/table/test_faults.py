@@ -10,6 +10,7 @@ import pytest
 from scipy import sparse
 
 from causal_estimators import CombiningStageEstimator
+from causal_estimators.datasets import make_causal_data
 from tests.estimators import both, quick_tree, survey
 
 ROWS = np.arange(300)
@@ -83,6 +84,10 @@ def test_collinear_numbers_are_named_and_the_other_edges_stay(derived, message, 
         (["yes", "yes ", "no"], "differ only in case, spaces"),
         (["a\xa0b", "a b", "c"], "differ only in case, spaces"),
         ([1, "1", 2], "or type"),
+        (["yes", "yes.", "no"], "differ only in .*a final stop"),
+        (["s\xfcd", "su\u0308d", "nord"], "differ only in .*encoding"),
+        (["no", "\uff4e\uff4f", "yes"], "differ only in .*encoding"),
+        (["no", "no\u200b", "yes"], "differ only in .*encoding"),
         (["1,5", "2,25", "3"], "numbers read as text"),
         (["$1,200", "$950", "$80"], "numbers read as text"),
         (["12%", "5%", "7.5%"], "numbers read as text"),
@@ -96,6 +101,55 @@ def test_collinear_numbers_are_named_and_the_other_edges_stay(derived, message, 
 def test_suspect_labels_get_a_warning(make, labels, cause):
     with pytest.warns(UserWarning, match=f"Column 'odd' has .*{cause}"):
         make().fit(survey(60).assign(odd=labels * 20))
+
+
+@both
+@pytest.mark.parametrize("code", [-99, 999, -999_999, 9.97e36])
+def test_a_code_for_a_gap_among_numbers_is_named(make, code):
+    height = np.random.default_rng(0).normal(170, 8, 300).round(1)
+    with pytest.warns(UserWarning, match="'height' has values far outside"):
+        make().fit(survey().assign(height=np.where(np.arange(300) < 4, code, height)))
+
+
+@both
+@pytest.mark.filterwarnings("error")
+def test_long_tails_and_plain_weights_get_no_warning(make):
+    rng = np.random.default_rng(0)
+    table = survey().assign(wealth=rng.lognormal(0, 3, 300), mark=rng.integers(100, size=300))
+    for weights in (None, rng.random(300), rng.integers(1000, size=300)):
+        make().fit(table, sample_weight=weights)
+
+
+@both
+@pytest.mark.parametrize("weight", [1 / 300, 1234.5])
+def test_weights_that_are_no_frequencies_get_a_warning(make, weight):
+    with pytest.warns(UserWarning, match="scale them to a mean of 1"):
+        make().fit(survey(), sample_weight=np.full(300, weight))
+
+
+@both
+@pytest.mark.parametrize("argument", ["y", "sample_weight"])
+def test_a_series_in_another_order_than_the_frame_gets_a_warning(make, argument):
+    table = survey()
+    with pytest.warns(UserWarning, match=f"{argument} has the index of X in another order"):
+        make().fit(table[list("abcd")], **{argument: table["e"].sort_values() + 1})
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+@pytest.mark.parametrize("kind", ["gaussian", "mixed"])
+@pytest.mark.filterwarnings("error")
+def test_extreme_units_do_not_change_a_refined_graph(kind, unit):
+    table = make_causal_data(300, 6, kind=kind, random_state=0)[0]
+    scaled = table.assign(**table.select_dtypes(float) * unit)
+    model = CombiningStageEstimator(refine=True)
+    assert model.fit(scaled).graph_ == model.fit(table).graph_
+
+
+@both
+@pytest.mark.parametrize("given", ["table.csv", {"a": [0, 1]}])
+def test_a_path_or_a_dict_is_called_what_it_is(make, given):
+    with pytest.raises(ValueError, match=f"not a {type(given).__name__}"):
+        make().fit(given)
 
 
 @both

@@ -54,6 +54,8 @@ NOTICED = {
     "a dash for a gap": (with_cell("children", "-"), "'children' has labels that look like miss"),
     "a stray space": (with_cell("smoker", "no "), "'smoker' has labels that differ only"),
     "two files joined": (saved() + saved(), "'smoker' has its own name"),
+    "a line for Excel": ("sep=,\n" + saved(CLEAN.iloc[:, :3]), "header: it alone has 'région'"),
+    "a title over labels": ("Survey,\n" + saved(CLEAN.iloc[:, :2]), "header: it alone has 'smok"),
     "a title row": ("Survey,,,\n" + saved(), "'Unnamed: 3' has numbers read as text.*'income'"),
 }
 
