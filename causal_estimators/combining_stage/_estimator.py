@@ -284,7 +284,7 @@ class CombiningStageEstimator(SelectorMixin, TableEstimator):
         """
         support = self.get_support()
         check_columns(self, X)
-        return select_columns(X, support)
+        return select_columns(X, support, self.get_feature_names_out())
 
     def score_samples(self, X: Any, y: Any = None) -> np.ndarray:
         """Return each row's log-likelihood under one DAG of the class, with smoothed parameters.

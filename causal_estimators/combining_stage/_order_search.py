@@ -13,8 +13,6 @@ from .._runtime import bare_jit, popcount
 from ._scores import Scorer, family_score
 
 MAX_CANDIDATES = 62
-# The prior on graphs, in nats.
-_EDGE_PENALTY = 2.0
 # Differences below this are rounding: Markov equivalent orders score the same.
 TIE = 1e-6
 # The fields of a cached family.
@@ -92,7 +90,7 @@ def _family(scorer: Scorer, space: Space, cache: Cache, node: int, parents: int)
             n_parents += 1
         row = cache.used[0]
         score = family_score(scorer, node, cache.members[:n_parents])
-        cache.scores[row] = score - _EDGE_PENALTY * n_parents
+        cache.scores[row] = score - scorer.edge_penalty * n_parents
         family = cache.families[row]
         family[_NODE], family[_PARENTS], family[_TRIED] = node, parents, parents
         family[_BETTER], family[_SHRUNK] = 0, -1

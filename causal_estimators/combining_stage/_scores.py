@@ -10,6 +10,7 @@ import numpy as np
 from .._runtime import bare_jit
 from .._table import Table
 from .._table._counting import Counter, Tally, count_cells, make_counter, make_tally
+from ._families import mean_and_spread
 
 _MAX_GAUSSIAN_COLUMNS = 10_000
 # Room for any column alone, which has fewer than MAX_LEVELS entries.
@@ -32,6 +33,7 @@ class Scorer(NamedTuple):
     correlation: np.ndarray
     first: np.ndarray
     n_rows: float
+    edge_penalty: float
     entries: np.ndarray
     factor: np.ndarray
 
@@ -42,7 +44,9 @@ def make_scorer(table: Table) -> Scorer:
     counter = make_counter(table)
     largest = min(len(correlation), _MAX_FAMILY_ENTRIES)
     scratch = np.empty(largest, dtype=np.int64), np.empty((largest, largest))
-    return Scorer(counter, make_tally(counter), correlation, first, table.weights.sum(), *scratch)
+    # An edge's prior cost, in nats: among more columns, more of them fit by chance.
+    sizes = table.weights.sum(), max(2.0, math.log(table.n_columns))
+    return Scorer(counter, make_tally(counter), correlation, first, *sizes, *scratch)
 
 
 def _correlation(table: Table, first: np.ndarray) -> np.ndarray:
@@ -51,7 +55,7 @@ def _correlation(table: Table, first: np.ndarray) -> np.ndarray:
             f"refine=True on a table with continuous columns takes at most "
             f"{_MAX_GAUSSIAN_COLUMNS:,} categories in all; this one has {first[-1]:,}."
         )
-    scales = {j: (values.mean(), values.std() or 1.0) for j, values in table.values.items()}
+    scales = {j: mean_and_spread(table, j) for j in table.values}
     moments, sums = np.zeros((first[-1],) * 2), np.zeros(first[-1])
     for rows in np.array_split(np.arange(table.n_rows), 1 + table.n_rows * first[-1] // 10**7):
         block = np.empty((first[-1], len(rows)))
@@ -141,7 +145,7 @@ def _gaussian_bic(scorer: Scorer, child: int, parents: np.ndarray) -> float:
         for entry in range(first[column], first[column + 1]):
             index[i] = entry
             i += 1
-    log_variance = 0.0
+    log_variance = n_parameters = 0.0
     for i in range(size):  # Cholesky's pivots are the residual variances.
         for j in range(i + 1):
             rest = correlation[index[i], index[j]]
@@ -150,4 +154,6 @@ def _gaussian_bic(scorer: Scorer, child: int, parents: np.ndarray) -> float:
             factor[i, j] = rest / factor[j, j] if j < i else math.sqrt(max(rest, _RIDGE))
         if i >= n_inputs:
             log_variance += 2 * math.log(factor[i, i])
-    return -(n_rows * log_variance + n_inputs * n_outputs * math.log(n_rows)) / 2
+            # As in the corrected AIC, a slope costs more when few rows are left to check it.
+            n_parameters += i * n_rows / max(n_rows - i - 2, 1.0)
+    return -(n_rows * log_variance + n_parameters * math.log(n_rows)) / 2

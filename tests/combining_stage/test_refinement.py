@@ -33,9 +33,18 @@ def test_the_gaussian_score_is_the_bic_of_a_regression(child, parents):
     values = frame.to_numpy()
     design = np.c_[np.ones(300), values[:, parents]]
     residual = values[:, child] - design @ np.linalg.lstsq(design, values[:, child])[0]
-    expected = -150 * math.log(residual.var()) - len(parents) * math.log(300) / 2
+    n_parameters = len(parents) * 300 / (300 - len(parents) - 2)
+    expected = -150 * math.log(residual.var()) - n_parameters * math.log(300) / 2
     found = family_score(scorer_of(frame), child, np.array(parents, dtype=np.int64))
     assert found == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.compiled
+@pytest.mark.parametrize("kind", ["categorical", "gaussian", "mixed"])
+def test_refinement_finds_few_edges_in_the_noise_of_a_table_wider_than_long(kind):
+    table = make_causal_data(30, 150, kind=kind, mean_degree=0, random_state=0)[0]
+    default, refined = (CombiningStageEstimator(refine=r).fit(table) for r in (False, True))
+    assert refined.adjacency_matrix_.sum() < default.adjacency_matrix_.sum() / 2
 
 
 def test_log_gamma_agrees_with_scipy():
