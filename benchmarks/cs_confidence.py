@@ -1,0 +1,99 @@
+"""How far edge confidence can be trusted, what it costs, and how often effects' intervals cover."""
+
+from __future__ import annotations
+
+import itertools
+import warnings
+from statistics import median
+
+import numpy as np
+import pandas as pd
+
+from causal_estimators import CombiningStageEstimator
+from causal_estimators.ci_tests import DSeparation
+from causal_estimators.inspection import edge_confidence
+
+from ._common import parser, print_table, timed, yardstick
+from .peers import bnlearn
+
+BANDS = [0, 0.1, 0.3, 0.5, 0.7, 0.9, np.inf]
+CONFOUNDED = [("z", "x"), ("z", "y"), ("x", "y")]
+
+
+def print_reliability(networks, n_rows, n_seeds, n_resamples):
+    frames = []
+    for network, seed in itertools.product(networks, range(n_seeds)):
+        table, truth = yardstick().sample(network, n_rows, seed)
+        frame = edge_confidence(
+            CombiningStageEstimator(), table, n_resamples=n_resamples, random_state=seed
+        )
+        a, b = (table.columns.get_indexer(frame[end]) for end in "ab")
+        frames.append(frame.assign(true=(truth | truth.T)[a, b]))
+    pairs = pd.concat(frames)
+    bands = pairs.groupby(pd.cut(pairs["adjacent"], BANDS, right=False), observed=True)["true"]
+    rows = [
+        [f"{band.left:g} to {min(band.right, 1):g}", len(true), f"{100 * true.mean():.1f}"]
+        for band, true in bands
+    ]
+    title = f"Reliability at {n_rows:,} rows, over {n_seeds} samples of each network"
+    print_table(title, ["confidence", "pairs", "% truly adjacent"], rows)
+
+
+def print_cost(n_rows, n_resamples, with_mmhc):
+    table, rows = yardstick().sample("alarm", n_rows, 0)[0], []
+    mmhc = bnlearn.run(table, "mmhc").seconds if with_mmhc else None
+    for n_jobs in (1, 2) if with_mmhc else (1,):
+        arguments = CombiningStageEstimator(), table, None, n_resamples
+        runs = [timed(edge_confidence, *arguments, n_jobs=n_jobs)[1] for _ in range(4)]
+        rows.append([n_jobs, runs[0], median(runs[1:]), mmhc and median(runs[1:]) / mmhc])
+    header = ["n_jobs", "seconds, first call", "later calls", "in fits of MMHC"]
+    print_table(f"{n_resamples} resamples of Alarm at {n_rows:,} rows", header, rows)
+
+
+def linear(rng, n_rows):
+    """Return rows in which z confounds x and y, and the true effect of x on y."""
+    (z, x_noise, y_noise), (zx, zy, effect) = rng.normal(size=(3, n_rows)), rng.uniform(-2, 2, 3)
+    x = zx * z + x_noise
+    return pd.DataFrame({"z": z, "x": x, "y": effect * x + zy * z + y_noise}), effect
+
+
+def categorical(rng, n_rows):
+    p_z, p_x, p_y = rng.dirichlet([4] * 3), rng.uniform(0.1, 0.9, 3), rng.uniform(0, 1, (2, 3))
+    z = rng.choice(3, n_rows, p=p_z)
+    x = (rng.random(n_rows) < p_x[z]).astype(int)
+    table = pd.DataFrame({"z": z, "x": x, "y": rng.random(n_rows) < p_y[x, z]})
+    return table, (p_y[1] - p_y[0]) @ p_z
+
+
+def print_coverage(sizes, n_models):
+    model = CombiningStageEstimator(ci_test=DSeparation(CONFOUNDED), required_edges=CONFOUNDED)
+    rows = []
+    for simulate, n_rows in itertools.product((linear, categorical), sizes):
+        cases = (simulate(np.random.default_rng(seed), n_rows) for seed in range(n_models))
+        found = pd.concat(model.fit(t).effect("x", "y").assign(true=true) for t, true in cases)
+        covered = found["true"].between(found["lower"], found["upper"]).mean()
+        error = (found["effect"] - found["true"]).abs().mean()
+        rows.append([simulate.__name__, n_rows, error, f"{100 * covered:.1f}"])
+    title = f"Effects in {n_models:,} random confounded models, given the true graph"
+    print_table(title, ["", "rows", "mean error", "% of 95% intervals that cover"], rows)
+
+
+def main():
+    options = parser(__doc__)
+    options.add_argument("--seeds", type=int, default=3, help="how many, from 0")
+    options.add_argument("--no-peers", action="store_true", help="leave out MMHC, which needs R")
+    args = options.parse_args()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Constant or empty|Some columns are|The effect of")
+        if args.smoke:
+            print_reliability(["insurance"], 500, 1, 5)
+            print_cost(500, 2, with_mmhc=False)
+            print_coverage([200], 5)
+        else:
+            print_cost(5000, 200, not args.no_peers)
+            print_reliability(yardstick().PAPER_NETWORKS, 5000, args.seeds, 200)
+            print_coverage([200, 5000], 500)
+
+
+if __name__ == "__main__":
+    main()
