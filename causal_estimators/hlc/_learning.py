@@ -70,7 +70,7 @@ def learn(
         min_gain=0.3 * max(1, n_rows / 10_000),
         deadline=plan.deadline,
     )
-    with Workers(evidence, n_jobs) as workers:
+    with Workers(evidence, n_jobs, prefer="processes") as workers:
         if len(seeds) == 1:
             runs = [_run(workers, plan, settings, seeds[0], show)]
         else:
