@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import replace
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -55,19 +57,19 @@ def overgrow(search: Search, best: Fitted, settings: Settings) -> Fitted:
     return found
 
 
-def kick_repeatedly(
-    search: Search, best: Fitted, settings: Settings, effort: float, near: int | None = None
-) -> Fitted:
+def kick_repeatedly(search: Search, best: Fitted, settings: Settings, effort: float) -> Fitted:
     """Kick in rounds, until the work runs out or too many kicks fail in a row.
 
-    Kicks fall anywhere, or close to the node ``near``. Those of a round start from the same tree,
-    so that workers can share them and the number of workers changes nothing.
+    The kicks of a round start from the same tree, so that workers can share them and the number
+    of workers changes nothing.
     """
     budget = effort * max(_WORK, search.work_done)
     patience = effort * _FAILURES_PER_NODE * len(best.tree.sizes)
-    n_failures, kicks = 0, list[_Kick]()
+    n_failures, kicks, tried = 0, list[_Kick](), Counter[tuple[str, int]]()
     while budget > 0 and n_failures < patience and not settings.out_of_time():
-        kicks += [_aim(best.tree, settings, near, search.rng) for _ in range(_ROUND - len(kicks))]
+        kicks += [
+            _aim(best.tree, settings.rules, tried, search.rng) for _ in range(_ROUND - len(kicks))
+        ]
         results = search.workers.map(_kick, [(best, settings, kick) for kick in kicks])
         budget, n_failures = budget - sum(work for _, work in results), n_failures + _ROUND
         gains = np.array([settings.score(found) - settings.score(best) for found, _ in results])
@@ -103,17 +105,20 @@ def _kick(evidence: Evidence, task: tuple[Fitted, Settings, _Kick]) -> tuple[Fit
     return found, search.work_done
 
 
-def _aim(tree: Tree, settings: Settings, near: int | None, rng: np.random.Generator) -> _Kick:
-    """Pick a kick. A latent with more parameters has more ways to be wrong."""
-    odds = np.array([tree.region([latent]).dimension() + 0.1 for latent in tree.latents])
-    if near is not None:
-        closeness = {near: 1.0}
-        for parent, child in tree.walk(near):
-            closeness[child] = closeness[parent] / 4
-        odds = np.array([closeness[latent] for latent in tree.latents])
-    kinds = _KICKS if settings.rules.topology else _KICKS_IN_GIVEN_TREE
-    latent = int(rng.choice(tree.latents, p=odds / odds.sum()))
-    return _Kick(kinds[rng.integers(len(kinds))], latent, int(rng.integers(2**63)))
+def _aim(
+    tree: Tree, rules: Rules, tried: Counter[tuple[str, int]], rng: np.random.Generator
+) -> _Kick:
+    """Pick a kick, most likely one that has not been tried.
+
+    A latent with more states and neighbours has more ways to be wrong.
+    """
+    kinds = _KICKS if rules.topology else _KICKS_IN_GIVEN_TREE
+    choices = list(product(kinds, tree.latents))
+    ways = {h: (tree.sizes[h] - 1) * max(len(tree.joints[h]) - 2, 0) + 0.1 for h in tree.latents}
+    odds = np.array([ways[h] / (1 + tried[kind, h]) ** 2 for kind, h in choices])
+    choice = choices[rng.choice(len(choices), p=odds / odds.sum())]
+    tried[choice] += 1
+    return _Kick(*choice, int(rng.integers(2**63)))
 
 
 def _force(search: Search, current: Fitted, settings: Settings, latent: int, move: str) -> Fitted:
@@ -129,11 +134,14 @@ def _force(search: Search, current: Fitted, settings: Settings, latent: int, mov
 
 
 def _split(tree: Tree, latent: int, rules: Rules, rng: np.random.Generator) -> Tree:
-    """Give some of a latent's neighbours to a copy of it."""
+    """Give some of a latent's neighbours, most often its columns, to a copy of it."""
     tree = tree.copy()
     joints, sizes = tree.joints[latent], tree.marginal(latent)
     if len(joints) >= 4:
         moved = rng.permutation(list(joints))[: rng.integers(2, len(joints) - 1)].tolist()
+        columns = [node for node in joints if node not in tree.latents]
+        if 2 <= len(columns) <= len(joints) - 2 and rng.random() < 0.7:
+            moved = columns
         copy = 0.8 * np.diag(sizes) + 0.2 * np.outer(sizes, sizes)
         new_joints = {node: joints[node] for node in moved} | {latent: copy}
         _moves.add_latent(tree, latent, max(tree.sizes) + 1, new_joints)
