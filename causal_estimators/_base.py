@@ -23,6 +23,8 @@ class TableEstimator(BaseEstimator):
 
     # Private fitted attributes, each a dataclass of plain values, which is pickled as a dict.
     _records: ClassVar[dict[str, type]] = {"_schema": Schema}
+    # Private fitted attributes that are pickled as they are.
+    _arrays: ClassVar[tuple[str, ...]] = ()
     # Fitted attributes that are worked out on first use, and so are not pickled.
     _derived: ClassVar[tuple[str, ...]] = ()
 
@@ -47,7 +49,7 @@ class TableEstimator(BaseEstimator):
 
     def _forget(self) -> None:
         for name in list(vars(self)):
-            if name.endswith("_") or name in self._records or name in self._derived:
+            if name.endswith("_") or name in (*self._records, *self._arrays, *self._derived):
                 delattr(self, name)
 
     def _learn_table(

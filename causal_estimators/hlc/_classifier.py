@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+import math
 
 import numpy as np
 
-from .._runtime import Workers
 from .._table import MISSING, Table
+from . import _moves
 from ._em import Evidence, observe
-from ._search import Search, Settings
+from ._kicks import kick_repeatedly
+from ._search import Fitted, Search, Settings
 from ._tree import Tree
+
+_MAX_PLACES, _MAX_CLIMBS = 32, 6
 
 
 def blended_evidence(table: Table, weight: float) -> Evidence:
@@ -27,8 +30,49 @@ def blended_evidence(table: Table, weight: float) -> Evidence:
     return observe(both.take_rows(np.argsort(both.weights, kind="stable")))
 
 
-def tune_classifier(
-    tree: Tree, table: Table, settings: Settings, weight: float, seed: int, n_jobs: int | None
-) -> Tree:
-    """Climb on from the best tree by BIC, with more weight on predicting the last column."""
-    return tree
+def tune_classifier(search: Search, tree: Tree, settings: Settings, effort: float) -> Tree:
+    """Climb on from the best tree by BIC, in a search whose evidence is blended."""
+    target, smooth = len(search.evidence.index) - 1, settings.smoothed()
+    best = search.full_em(tree, smooth)
+    if settings.rules.topology:
+        best = _place_class(search, best, smooth, target)
+    if not math.isfinite(best.log_likelihood):
+        return tree
+    best = search.climb(best, smooth)
+    best = kick_repeatedly(search, best, smooth, effort / 2, near=target)
+    best = search.full_em(best.tree, settings, thoroughness=10)
+    return best.tree if math.isfinite(best.log_likelihood) else tree
+
+
+def _place_class(search: Search, best: Fitted, settings: Settings, target: int) -> Fitted:
+    """Hang the class on each latent nearby, and climb from the best of these places.
+
+    A place often pays only once its latent has changed to suit the class, so that one step of the
+    search would not take it.
+    """
+    tree = best.tree
+    nearby = [node for _, node in tree.walk(target) if node in tree.latents][:_MAX_PLACES]
+    tasks = [(tree, settings, target, latent) for latent in nearby[1:]]
+    placed = [best, *search.workers.map(_move_class, tasks)]
+    placed = [fitted for fitted in placed if math.isfinite(fitted.log_likelihood)]
+    placed = sorted(placed, key=settings.score, reverse=True)[:_MAX_CLIMBS]
+    seeds = search.rng.integers(2**63, size=len(placed)).tolist()
+    starts = [(fitted, settings, target, seed) for fitted, seed in zip(placed, seeds, strict=True)]
+    return max(search.workers.map(_climb_from_class, starts), key=settings.score, default=best)
+
+
+def _move_class(evidence: Evidence, task: tuple[Tree, Settings, int, int]) -> Fitted:
+    start, settings, target, latent = task
+    if settings.out_of_time():
+        return Fitted(start, -math.inf)
+    tree = start.copy()
+    (parent,) = tree.joints[target]
+    joint = np.outer(tree.marginal(target), tree.marginal(latent))
+    _moves.relocate(tree, target, parent, latent, joint)
+    settings.rules.regularise(tree)
+    return Search.alone(evidence, 0).full_em(tree, settings, thoroughness=2)
+
+
+def _climb_from_class(evidence: Evidence, task: tuple[Fitted, Settings, int, int]) -> Fitted:
+    start, settings, target, seed = task
+    return Search.alone(evidence, seed).climb(start, settings, start.tree.joints[target])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -13,13 +13,15 @@ from .._runtime import Workers
 from .._table import Table
 from . import _start
 from ._candidates import Rules
-from ._classifier import tune_classifier
+from ._classifier import blended_evidence, tune_classifier
 from ._em import Evidence, observe
 from ._kicks import kick_repeatedly, overgrow
 from ._search import Fitted, Search, Settings
 from ._tree import Tree
 
 MAX_CELLS = 100_000_000
+# With fewer cells than this, one search is over before other processes have started.
+_WORTH_PROCESSES = 20_000
 
 
 class Step(NamedTuple):
@@ -70,6 +72,8 @@ def learn(
         min_gain=0.3 * max(1, n_rows / 10_000),
         deadline=plan.deadline,
     )
+    if table.codes.size < _WORTH_PROCESSES and len(seeds) == 1:
+        n_jobs = 1
     with Workers(evidence, n_jobs, prefer="processes") as workers:
         if len(seeds) == 1:
             runs = [_run(workers, plan, settings, seeds[0], show)]
@@ -86,7 +90,10 @@ def learn(
         raise ValueError("EM found no finite likelihood. Are the sample weights frequencies?")
     (tree, _), steps = max(runs, key=lambda run: settings.score(run[0]))
     if plan.conditional_weight:
-        tree = tune_classifier(tree, table, settings, plan.conditional_weight, seeds[0], n_jobs)
+        evidence = blended_evidence(table, plan.conditional_weight)
+        with Workers(evidence, n_jobs, prefer="processes") as workers:
+            search = Search(workers, np.random.default_rng(seeds[0]))
+            tree = tune_classifier(search, tree, settings, plan.effort)
     return _with_constants(tree, table), steps
 
 
@@ -105,8 +112,7 @@ def _run(
 
     search = Search(workers, np.random.default_rng(seed), report)
     tree = _start.first_tree(search.evidence, plan.edges, settings, search.rng)
-    # Tables with near zeros are traps for EM, so the search smooths more than the result may.
-    smooth = replace(settings, smoothing=max(settings.smoothing, 1.0))
+    smooth = settings.smoothed()
     best = search.full_em(tree, smooth)
     report(["start"], best)
     if math.isfinite(best.log_likelihood):

@@ -27,6 +27,7 @@ class FittedTreeQueries(TableEstimator):
     """The part of ``HLCEstimator`` that only reads the model."""
 
     _records: ClassVar = {**TableEstimator._records, "_model": Model, "_bins": Bins}
+    _arrays = ("_doubts",)
 
     _model: Model
     _bins: Bins

@@ -59,6 +59,10 @@ class Settings:
     def cheapened(self, share: float) -> Settings:
         return replace(self, penalty=share * self.penalty)
 
+    def smoothed(self) -> Settings:
+        """Tables with near zeros are traps for EM, so a search smooths more than its result."""
+        return replace(self, smoothing=max(self.smoothing, 1.0))
+
     def out_of_time(self) -> bool:
         return time.time() >= self.deadline
 
@@ -95,6 +99,11 @@ class Search:
         self.evidence: Evidence = workers.shared
         self.work_done = 0
         self._boundaries: Boundaries | None = None
+
+    @classmethod
+    def alone(cls, evidence: Evidence, seed: int) -> Search:
+        """Return a search for use inside one worker's task."""
+        return cls(Workers(evidence, 1), np.random.default_rng(seed))
 
     def climb(
         self,
