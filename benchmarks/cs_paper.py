@@ -44,7 +44,7 @@ ERRORS = ("EE", "ME", "ED", "MD", "RD")
 def without_blockers():
     """Let every set pass the blocker condition, but keep the pruning that this package adds."""
     target = "causal_estimators.combining_stage._adjacency.minimal_blockers"
-    return mock.patch(target, lambda *_: np.empty((0, 1), dtype=np.uint64))
+    return mock.patch(target, return_value=np.empty((0, 1), dtype=np.uint64))
 
 
 def as_graph(names, matrix):

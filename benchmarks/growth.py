@@ -19,7 +19,7 @@ def fit_graph(n_rows, n_columns):
 
 
 def fit_tree(n_rows, n_columns):
-    table = make_latent_tree_data(n_rows, n_columns // 4, n_leaves=n_columns, random_state=0)[0]
+    table = make_latent_tree_data(n_rows, n_columns // 4, random_state=0)[0]
     return lambda: HLCEstimator(random_state=0).fit(table)
 
 

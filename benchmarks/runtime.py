@@ -46,7 +46,7 @@ def wait_for_ctrl_c(model, table, delay):
 
 
 def print_interrupts(n_rows, n_columns, delays):
-    leaves = make_latent_tree_data(n_rows, 10, n_leaves=n_columns, random_state=0)[0]
+    leaves = make_latent_tree_data(n_rows, n_columns // 4, random_state=0)[0]
     numbers = make_causal_data(n_rows, n_columns, kind="mixed", mean_degree=6, random_state=0)[0]
     cases = {
         "Combining Stage, GSquare": (CombiningStageEstimator(max_tests=20 * n_rows), leaves),

@@ -39,6 +39,11 @@ def latent(n_jobs, **settings):
     return model.history_, model.transform(LEAVES).tolist()
 
 
+def classifier(n_jobs):
+    X, y = LEAVES.iloc[:, 1:], LEAVES.iloc[:, 0]
+    return quick_tree(n_jobs=n_jobs).fit(X, y).predict_proba(X).tolist()
+
+
 def resamples(n_jobs):
     frame = edge_confidence(
         CombiningStageEstimator(), LABELS, None, 8, n_jobs=n_jobs, random_state=0
@@ -58,6 +63,7 @@ JOBS = {
     "function": partial(causal, g_square, LABELS.iloc[:, :5]),
     "kicks": partial(latent, effort=0.2),
     "restarts": partial(latent, n_init=3),
+    "classifier": classifier,
     "resamples": resamples,
     "grid": grid,
 }
@@ -66,6 +72,8 @@ JOBS = {
 @pytest.fixture(autouse=True)
 def _share_out_the_smallest_batch(monkeypatch):
     monkeypatch.setattr("causal_estimators.combining_stage._testing._MIN_PARALLEL_SECONDS", 0)
+    monkeypatch.setattr("causal_estimators.hlc._learning._WORTH_PROCESSES", 0)
+    monkeypatch.setattr("causal_estimators.hlc._search._WORTH_SHARING", 0)
 
 
 @pytest.fixture(scope="module")

@@ -9,7 +9,6 @@ import numpy as np
 from .._table import MISSING, Table
 from . import _moves
 from ._em import Evidence, observe
-from ._kicks import kick_repeatedly
 from ._search import Fitted, Search, Settings
 from ._tree import Tree
 
@@ -30,7 +29,7 @@ def blended_evidence(table: Table, weight: float) -> Evidence:
     return observe(both.take_rows(np.argsort(both.weights, kind="stable")))
 
 
-def tune_classifier(search: Search, tree: Tree, settings: Settings, effort: float) -> Tree:
+def tune_classifier(search: Search, tree: Tree, settings: Settings) -> Tree:
     """Climb on from the best tree by BIC, in a search whose evidence is blended."""
     target, smooth = len(search.evidence.index) - 1, settings.smoothed()
     best = search.full_em(tree, smooth)
@@ -38,9 +37,7 @@ def tune_classifier(search: Search, tree: Tree, settings: Settings, effort: floa
         best = _place_class(search, best, smooth, target)
     if not math.isfinite(best.log_likelihood):
         return tree
-    best = search.climb(best, smooth)
-    best = kick_repeatedly(search, best, smooth, effort / 2, near=target)
-    best = search.full_em(best.tree, settings, thoroughness=10)
+    best = search.full_em(search.climb(best, smooth).tree, settings, thoroughness=10)
     return best.tree if math.isfinite(best.log_likelihood) else tree
 
 

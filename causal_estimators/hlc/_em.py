@@ -65,7 +65,7 @@ class Circuit:
         self.evidence, self.latents = evidence, tree.latents
         self.edges = list(tree.walk(root))
         self.order = [root] + [child for _, child in self.edges]
-        fields = np.zeros((len(self.order), len(_kernels.NODE)), dtype=np.int64)
+        fields = np.zeros((len(self.order), _kernels.NODE.itemsize // 8), dtype=np.int64)
         rows, self.offset, inner = [], 0.0, set(tree.latents)
         for node in self.order:
             if node in inner:

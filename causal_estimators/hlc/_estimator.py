@@ -55,7 +55,7 @@ class HLCEstimator(ClassifierMixin, TransformerMixin, FittedTreeQueries):
         The paper's K: how many moves at each latent get local EM in a step.
     supervised : bool, default=True
         Whether y, when given, is one more leaf. False ignores y and is no classifier.
-    conditional_weight : float, default=3.0
+    conditional_weight : float, default=2.0
         With y, the search ends by maximising BIC plus this times log P(y | X). 0 keeps the best
         tree by BIC alone, as the paper does.
     effort : float, default=1.0
@@ -118,7 +118,7 @@ class HLCEstimator(ClassifierMixin, TransformerMixin, FittedTreeQueries):
         n_states: Any = None,
         n_candidates: int = 10,
         supervised: bool = True,
-        conditional_weight: float = 3.0,
+        conditional_weight: float = 2.0,
         effort: float = 1.0,
         n_init: int = 1,
         smoothing: float = 0.1,
@@ -186,7 +186,8 @@ class HLCEstimator(ClassifierMixin, TransformerMixin, FittedTreeQueries):
             raise ValueError(f"max_bins is {self.max_bins:,}; the limit is {MAX_LEVELS:,}.")
         for name in ("conditional_weight", "effort", "smoothing"):
             value = getattr(self, name)
-            if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= value < math.inf:
+            is_number = isinstance(value, Real) and not isinstance(value, bool)
+            if not is_number or not 0 <= value < math.inf:
                 raise ValueError(f"{name} must be a finite number >= 0, got {value!r}.")
         if self.max_time is not None:
             check_between(self.max_time, "max_time", 0)

@@ -87,7 +87,7 @@ class Boundaries(Beliefs):
         self._values[:end] = evidence.values
         # The root's patterns are the rows themselves, as are those of every message from above.
         self._index = np.vstack([evidence.index, *self._patterns.values()])
-        self._upward, self._downward = dict(evidence.sources), {}
+        self._upward, self._downward = dict(evidence.sources), dict[int, Source]()
         for rank, latent in enumerate(latents[1:], start=1):
             above = self._cavity(latent) / tree.marginal(self.parents[latent])[:, None]
             scale = above.sum(axis=0)

@@ -56,20 +56,19 @@ def overgrow(search: Search, best: Fitted, settings: Settings) -> Fitted:
     return found
 
 
-def kick_repeatedly(
-    search: Search, best: Fitted, settings: Settings, effort: float, near: int | None = None
-) -> Fitted:
+def kick_repeatedly(search: Search, best: Fitted, settings: Settings, effort: float) -> Fitted:
     """Kick in rounds, until the work runs out or too many kicks fail in a row.
 
     The kicks of a round start from the same tree, so that workers can share them and the number
-    of workers changes nothing. With ``near``, most kicks land close to that column.
+    of workers changes nothing.
     """
     budget = effort * max(_WORK, search.work_done)
     patience = effort * _FAILURES_PER_NODE * len(best.tree.sizes)
     n_failures, kicks, tried = 0, list[_Kick](), Counter[tuple[str, int]]()
     while budget > 0 and n_failures < patience and not settings.out_of_time():
-        while len(kicks) < _ROUND:
-            kicks.append(_aim(best.tree, settings.rules, near, tried, search.rng))
+        kicks += [
+            _aim(best.tree, settings.rules, tried, search.rng) for _ in range(_ROUND - len(kicks))
+        ]
         results = search.workers.map(_kick, [(best, settings, kick) for kick in kicks])
         budget, n_failures = budget - sum(work for _, work in results), n_failures + _ROUND
         gains = np.array([settings.score(found) - settings.score(best) for found, _ in results])
@@ -106,11 +105,7 @@ def _kick(evidence: Evidence, task: tuple[Fitted, Settings, _Kick]) -> tuple[Fit
 
 
 def _aim(
-    tree: Tree,
-    rules: Rules,
-    near: int | None,
-    tried: Counter[tuple[str, int]],
-    rng: np.random.Generator,
+    tree: Tree, rules: Rules, tried: Counter[tuple[str, int]], rng: np.random.Generator
 ) -> _Kick:
     """Pick a kick, most likely one that has not been tried.
 
@@ -119,11 +114,6 @@ def _aim(
     kinds = _KICKS if rules.topology else _KICKS_IN_GIVEN_TREE
     choices = list(product(kinds, tree.latents))
     ways = {h: (tree.sizes[h] - 1) * max(len(tree.joints[h]) - 2, 0) + 0.1 for h in tree.latents}
-    if near is not None:
-        closeness = {near: 1.0}
-        for parent, child in tree.walk(near):
-            closeness[child] = closeness[parent] / 4
-        ways = {h: (ways[h] + 2) * closeness[h] for h in ways}
     odds = np.array([ways[h] / (1 + tried[kind, h]) ** 2 for kind, h in choices])
     choice = choices[rng.choice(len(choices), p=odds / odds.sum())]
     tried[choice] += 1

@@ -93,7 +93,7 @@ def learn(
         evidence = blended_evidence(table, plan.conditional_weight)
         with Workers(evidence, n_jobs, prefer="processes") as workers:
             search = Search(workers, np.random.default_rng(seeds[0]))
-            tree = tune_classifier(search, tree, settings, plan.effort)
+            tree = tune_classifier(search, tree, settings)
     return _with_constants(tree, table), steps
 
 

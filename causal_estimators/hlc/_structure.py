@@ -20,7 +20,7 @@ class Structure(NamedTuple):
 
 
 def read_structure(structure: Any, n_states: Any, columns: Sequence[str]) -> Structure:
-    edges, names = None, {}
+    edges, names = None, dict[int, str]()
     if isinstance(structure, Mapping):
         edges, names = _read_tree(structure, columns)
     elif not isinstance(structure, str) or structure not in ("search", "latent_class"):
