@@ -1,0 +1,86 @@
+"""The class as a leaf: what it may tell, and what tuning gains."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import is_classifier
+from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss, roc_auc_score
+
+from causal_estimators.hlc._classifier import blended_evidence
+from causal_estimators.hlc._em import Circuit
+from tests.estimators import quick_tree, survey
+from tests.hlc.networks import as_table, random_case
+from tests.reference import latent_tree as oracle
+
+TABLE = survey()
+X, Y = TABLE.drop(columns="d"), TABLE["d"].map({0: "low", 1: "middle", 2: "high"})
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_blended_rows_weigh_the_conditional_likelihood_as_enumeration_does(seed):
+    model, rows, _ = random_case(seed, missing=0.2)
+    chances, unlabelled = oracle.joint(model.parents, model.tables), rows.copy()
+    unlabelled[:, -1] = -1
+    both, alone = (oracle.log_probabilities(chances, each).sum() for each in (rows, unlabelled))
+    evidence = blended_evidence(as_table(rows, model.tables), 2.5)
+    found = Circuit(model.tree(), evidence, model.latents[0]).run_em(0.0, 1, 0.0)
+    assert found == pytest.approx(both + 2.5 * (both - alone))
+
+
+def test_the_probabilities_are_bayes_rule_on_the_models_own_likelihood():
+    model = quick_tree().fit(X, Y)
+    assert list(model.classes_) == ["high", "low", "middle"]
+    joint = np.column_stack([model.score_samples(X, [c] * len(X)) for c in model.classes_])
+    np.testing.assert_allclose(model.predict_log_proba(X), joint - model.score_samples(X)[:, None])
+    assert model.score(X, Y) == np.mean(model.classes_[joint.argmax(axis=1)] == Y) > 0.8
+
+
+@pytest.mark.compiled
+def test_tuning_helps_where_the_best_tree_by_bic_neglects_the_class():
+    rng = np.random.default_rng(0)
+    causes = rng.integers(2, size=(6000, 3))
+    columns = np.repeat(causes, 3, axis=1) ^ (rng.random((6000, 9)) < 0.1)
+    y = rng.random(6000) < 1 / (1 + np.exp(1.5 - causes.sum(axis=1)))
+    tuned, plain = (quick_tree(conditional_weight=w).fit(columns[:1000], y[:1000]) for w in (5, 0))
+    losses = [log_loss(y[1000:], model.predict_proba(columns[1000:])) for model in (tuned, plain)]
+    assert losses[0] < losses[1] - 0.005
+    assert tuned.predict_proba(columns[:1000])[:, 1].mean() == pytest.approx(0.5, abs=0.04)
+
+
+@pytest.mark.compiled
+@pytest.mark.parametrize("seed", range(3))
+def test_fit_transform_tells_nothing_about_random_labels(seed):
+    table = survey(1000, seed)
+    labels = np.random.default_rng(seed + 100).integers(2, size=len(table))
+    model = quick_tree()
+    features = model.fit_transform(table, labels)
+    np.testing.assert_array_equal(features, model.transform(table))
+    guesses = LogisticRegression().fit(features, labels).decision_function(features)
+    assert roc_auc_score(labels, guesses) < 0.58
+
+
+def test_tuning_keeps_the_users_tree_and_sizes():
+    structure = {"u": ["a", "b", "c", "v"], "v": ["e", "d"]}
+    model = quick_tree(structure=structure, n_states={"u": 3, "v": 2}).fit(X, Y)
+    assert model.tree_.structure == structure
+    assert model.tree_.n_states == {"u": 3, "v": 2}
+
+
+def test_rows_without_a_class_teach_the_tree_but_are_not_scored():
+    partly = Y.where(np.arange(len(Y)) % 3 > 0)
+    model, known = quick_tree().fit(X, partly), partly.notna()
+    assert model.log_likelihood_ == pytest.approx(model.score_samples(X, partly).sum())
+    assert model.score(X, partly) == model.score(X[known], Y[known])
+    with pytest.raises(ValueError, match="no class"):
+        model.score(X, pd.Series([None] * len(X)))
+
+
+def test_without_supervision_y_is_ignored_and_nothing_is_predicted():
+    model = quick_tree(supervised=False).fit(X, Y)
+    assert model.bic_score_ == quick_tree().fit(X).bic_score_
+    assert not is_classifier(model)
+    assert not hasattr(model, "predict_proba")
+    with pytest.raises(NotFittedError, match="without y"):
+        quick_tree().fit(X).predict(X)
