@@ -1,0 +1,15 @@
+"""Sphinx settings for the manual."""
+
+from causal_estimators import __version__
+
+project = "causal-estimators"
+version = release = __version__
+extensions = ["sphinx.ext.autodoc", "sphinx.ext.doctest", "numpydoc"]
+exclude_patterns = ["_build"]
+html_theme = "alabaster"
+html_theme_options = {"page_width": "1100px"}
+html_show_copyright = False
+
+autodoc_typehints = "none"
+autodoc_member_order = "bysource"
+numpydoc_show_class_members = False

@@ -1,0 +1,28 @@
+"""Redraw the pictures of models in ``images/``. It needs the data folder of the benchmarks."""
+
+import os
+from pathlib import Path
+
+from causal_estimators import CombiningStageEstimator, HLCEstimator
+from causal_estimators.datasets import fetch_coil2000, sample_network
+from causal_estimators.inspection import edge_confidence
+
+
+def save(ax, name):
+    ax.figure.savefig(Path(__file__).parent / "images" / f"{name}.png", dpi=100)
+
+
+def main():
+    network = Path(os.environ["CAUSAL_ESTIMATORS_DATA"]) / "networks" / "alarm.bif.gz"
+    table = sample_network(network, 5000, random_state=0)[0]
+    model = CombiningStageEstimator().fit(table)
+    save(model.graph_.plot(confidence=edge_confidence(model, table, random_state=0)), "alarm")
+
+    model = HLCEstimator(random_state=0).fit(*fetch_coil2000("train", return_X_y=True))
+    parent = {child: latent for latent, child in model.tree_.edges}
+    save(model.tree_.plot(), "coil_tree")
+    save(model.plot_profile(parent["CARAVAN"]), "coil_profile")
+
+
+if __name__ == "__main__":
+    main()
