@@ -96,6 +96,7 @@ def print_by_effort(train, n_seeds, efforts, picture):
 def main():
     options = parser(__doc__)
     options.add_argument("--picture", type=Path, default=Path("effort.png"))
+    options.add_argument("--models-only", action="store_true", help="skip the K and effort tables")
     args = options.parse_args()
     warnings.filterwarnings("ignore", "Copies but for labels")  # Ten of the 19 pairs are.
     train, test = (
@@ -109,6 +110,8 @@ def main():
         print_models(train, test, 1, None, effort=0)
     else:
         print_models(train, test, 10, unit_seconds(train[0].join(train[1])), effort=1)
+    if args.models_only:
+        return
     n_seeds = 1 if args.smoke else 3
     print_by_k(train, n_seeds)
     print_by_effort(train, n_seeds, (0,) if args.smoke else (0, 1, 3, 10), args.picture)

@@ -55,7 +55,7 @@ class HLCEstimator(ClassifierMixin, TransformerMixin, FittedTreeQueries):
         The paper's K: how many moves at each latent get local EM in a step.
     supervised : bool, default=True
         Whether y, when given, is one more leaf. False ignores y and is no classifier.
-    conditional_weight : float, default=2.0
+    conditional_weight : float, default=1.5
         With y, the search ends by maximising BIC plus this times log P(y | X). 0 keeps the best
         tree by BIC alone, as the paper does.
     effort : float, default=1.0
@@ -111,6 +111,8 @@ class HLCEstimator(ClassifierMixin, TransformerMixin, FittedTreeQueries):
         h1 (2): x1, x2, x6, x7
     """
 
+    classes_: Any
+
     def __init__(
         self,
         structure: Any = "search",
@@ -118,7 +120,7 @@ class HLCEstimator(ClassifierMixin, TransformerMixin, FittedTreeQueries):
         n_states: Any = None,
         n_candidates: int = 10,
         supervised: bool = True,
-        conditional_weight: float = 2.0,
+        conditional_weight: float = 1.5,
         effort: float = 1.0,
         n_init: int = 1,
         smoothing: float = 0.1,
