@@ -1,5 +1,7 @@
 """Sphinx settings for the manual."""
 
+import doctest
+
 from causal_estimators import __version__
 
 project = "causal-estimators"
@@ -10,6 +12,7 @@ html_theme = "alabaster"
 html_theme_options = {"page_width": "1100px"}
 html_show_copyright = False
 
+doctest_default_flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 autodoc_typehints = "none"
 autodoc_member_order = "bysource"
 numpydoc_show_class_members = False
