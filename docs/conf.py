@@ -14,5 +14,9 @@ html_show_copyright = False
 
 doctest_default_flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 autodoc_typehints = "none"
+autodoc_default_options = {
+    # scikit-learn's own methods, whose docstrings link into its manual.
+    "exclude-members": "get_metadata_routing, set_fit_request, set_output, set_score_request"
+}
 autodoc_member_order = "bysource"
 numpydoc_show_class_members = False
