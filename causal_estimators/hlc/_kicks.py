@@ -33,7 +33,7 @@ _UNDONE_BY = {
     DELETE_STATE: ADD_STATE,
     RELOCATE: RELOCATE,
 }
-# What an effort of 1 may spend: a few seconds, or on a large table as much as the first climb.
+# What an effort of 1 may spend: a few seconds, or on a large table a quarter of the work so far.
 _WORK = 45 * 10**8
 _FAILURES_PER_NODE = 1.5
 _ROUND = 6
@@ -62,7 +62,7 @@ def kick_repeatedly(search: Search, best: Fitted, settings: Settings, effort: fl
     The kicks of a round start from the same tree, so that workers can share them and the number
     of workers changes nothing.
     """
-    budget = effort * max(_WORK, search.work_done)
+    budget = effort * max(_WORK, search.work_done / 4)
     patience = effort * _FAILURES_PER_NODE * len(best.tree.sizes)
     n_failures, kicks, tried = 0, list[_Kick](), Counter[tuple[str, int]]()
     while budget > 0 and n_failures < patience and not settings.out_of_time():
