@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import warnings
 from statistics import mean
 
 import numpy as np
@@ -55,6 +56,7 @@ def bic(dag, table):
 
 
 def print_coil(n_seeds):
+    warnings.filterwarnings("ignore", "Some columns are copies")
     train, test = (fetch_coil2000(part, data_home=data_home()).frame for part in ("train", "test"))
     rows = [PAPER_GES]
     for name, refine, n_fits in (("default", False, 1), ("refine=True", True, n_seeds)):

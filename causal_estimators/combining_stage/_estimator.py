@@ -253,6 +253,7 @@ class CombiningStageEstimator(SelectorMixin, TableEstimator):
 
     @cached_property
     def separating_sets_(self) -> dict[frozenset[str], tuple[str, ...]]:
+        """The set that separated each unjoined pair; built on first use, as it can be large."""
         check_is_fitted(self)
         names, evidence = self.graph_.nodes, self._evidence
         joined = self.adjacency_matrix_ | self.adjacency_matrix_.T

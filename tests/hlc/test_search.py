@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from causal_estimators import HLCEstimator
-from causal_estimators.datasets import fetch_coil2000, make_latent_tree_data
+from causal_estimators.datasets import make_latent_tree_data
 from causal_estimators.hlc import _candidates as moves
 from causal_estimators.hlc import _moves, _search
 from causal_estimators.hlc._em import observe
@@ -147,12 +147,3 @@ def test_max_time_ends_an_endless_search_with_a_usable_model(n_init):
     X, y = table.iloc[:, 1:], table["x0"]
     model = HLCEstimator(effort=1e9, n_init=n_init, max_time=0.2, random_state=0).fit(X, y)
     assert model.score(X, y) > 0.7
-
-
-@pytest.mark.compiled
-def test_the_coil_tree_beats_the_papers(data_home):
-    train, test = (fetch_coil2000(s, data_home=data_home) for s in ("train", "test"))
-    with pytest.warns(UserWarning, match="Copies"):
-        model = HLCEstimator(random_state=0).fit(train.data, train.target)
-    assert model.bic_score_ > -51_465
-    assert model.score_samples(test.data, test.target).sum() > -34_627

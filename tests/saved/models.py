@@ -49,7 +49,7 @@ def answers(model, X, y):
     else:
         text += [[list(edge) for edge in model.graph_.directed_edges], model.n_ci_tests_]
         text += [sorted([*sorted(pair), *given] for pair, given in model.separating_sets_.items())]
-        numbers += [model.explain("a", "d").p_value, model.effect("c", "d")["effect"]]
+        numbers += [model.explain("a", "d").p_value, model.effect("a", "d")["effect"]]
     return {"text": text, "numbers": [np.asarray(each, dtype=float).tolist() for each in numbers]}
 
 
