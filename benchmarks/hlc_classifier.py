@@ -49,7 +49,6 @@ def models(n_levels, seed):
     logistic = LogisticRegressionCV(Cs=np.logspace(-2, 1, 7), cv=3, scoring="neg_log_loss")
     return {
         "latent tree": HLCEstimator(random_state=seed),
-        "latent tree, untuned": HLCEstimator(conditional_weight=0, random_state=seed),
         "CategoricalNB": bayes,
         "logistic regression": make_pipeline(prepare, logistic),
         "boosting": HistGradientBoostingClassifier(early_stopping=True, random_state=seed),
