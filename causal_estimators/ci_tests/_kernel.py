@@ -5,21 +5,21 @@ from __future__ import annotations
 import functools
 import heapq
 import itertools
+import math
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.polynomial.legendre import legvander
 
 from .._base import check_integer
-from .._runtime import public
+from .._runtime import jit, public
 from .._table import Table
 from ._base import UNINFORMATIVE, BoundTest, CITest, refuse_columns
 from ._regression import rounded_log_sf, stratify
 
 _MAX_LEVELS, _MAX_DEGREE, _MAX_COMPONENTS = 20, 20, 2000
 _ROWS_PER_COMPONENT = 6
-# How many numbers a block of features may hold, whatever the number of rows.
-_BLOCK_SIZE = 2_000_000
+# Rows are taken in blocks of about this many numbers, which stay in the cache.
+_BLOCK_SIZE, _MIN_BLOCK_ROWS = 2**13, 256
 _RIDGE, _DETERMINED = 1e-7, 1e-8
 
 
@@ -104,8 +104,34 @@ def _ranks(column: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return ((2 * mass.cumsum() - mass) / mass.sum() - 1)[inverse]
 
 
+@jit
 def _legendre(ranks: np.ndarray, degree: int) -> np.ndarray:
-    return legvander(ranks, degree).T * np.sqrt(2 * np.arange(degree + 1) + 1)[:, None]
+    """Return the orthonormal Legendre polynomials up to a degree, by Bonnet's recursion."""
+    values = np.ones((degree + 1, len(ranks)))
+    for k in range(1, degree + 1):
+        rise = math.sqrt(4 * k * k - 1) / k
+        fall = (k - 1) / k * math.sqrt((2 * k + 1) / max(2 * k - 3, 1))
+        new, last, before = values[k], values[k - 1], values[max(k - 2, 0)]
+        for i in range(len(ranks)):
+            new[i] = rise * ranks[i] * last[i] - fall * before[i]
+    return values
+
+
+@jit
+def _multiply_polynomials(
+    ranks: np.ndarray, degrees: np.ndarray, scales: np.ndarray, products: np.ndarray
+) -> None:
+    """Fill row k with the scaled product of each column j's polynomial of ``degrees[j, k]``."""
+    for product in products:
+        for i in range(len(scales)):
+            product[i] = scales[i]
+    for j in range(len(ranks)):
+        values = _legendre(ranks[j], degrees[j].max())
+        for k in range(len(products)):
+            if degrees[j, k]:
+                product, factor = products[k], values[degrees[j, k]]
+                for i in range(len(scales)):
+                    product[i] *= factor[i]
 
 
 @functools.lru_cache(maxsize=1024)
@@ -128,11 +154,11 @@ def _degrees(n_columns: int, most: int) -> np.ndarray:
             if degrees[j] < _MAX_DEGREE:
                 higher = (*degrees[:j], degrees[j] + 1, *degrees[j + 1 :])
                 heapq.heappush(waiting, (sum(k**0.75 for k in sorted(higher)), higher))
-    return np.array(chosen, dtype=np.intp).T
+    return np.ascontiguousarray(np.array(chosen, dtype=np.intp).T)
 
 
 def _blocks(n_rows: int, width: int) -> list[slice]:
-    step = _BLOCK_SIZE // width
+    step = max(_BLOCK_SIZE // width, _MIN_BLOCK_ROWS)
     return [slice(start, start + step) for start in range(0, n_rows, step)]
 
 
@@ -142,23 +168,26 @@ def _regress_out(
     """Replace features by their residuals on the eigenfunctions of z; return the leverages."""
     degrees = _degrees(len(z), min(n_components, int(w.sum() / _ROWS_PER_COMPONENT)))
     size, blocks = degrees.shape[1], _blocks(len(w), degrees.shape[1])
+    ranks, roots = np.reshape(z, (len(z), len(w))), np.sqrt(w)
+    # Fresh arrays for each block cost more in page faults than the algebra, most of all on Dask.
+    room = np.empty((2, size * len(w[blocks[0]])))
 
-    @functools.lru_cache(maxsize=1)
-    def basis(block: int) -> np.ndarray:
-        products = np.ones((size, len(w[blocks[block]])))
-        for ranks, degree in zip(z, degrees, strict=True):
-            products *= _legendre(ranks[blocks[block]], degree.max())[degree]
+    def basis(rows: slice, scales: np.ndarray) -> np.ndarray:
+        products = room[0, : size * len(scales)].reshape(size, -1)
+        _multiply_polynomials(np.ascontiguousarray(ranks[:, rows]), degrees, scales, products)
         return products
 
     gram, cross = _RIDGE * w.sum() * np.eye(size), np.zeros((size, len(features)))
-    for block, rows in enumerate(blocks):
-        weighted = basis(block) * w[rows]
-        gram += weighted @ basis(block).T
-        cross += weighted @ features[:, rows].T
+    for rows in blocks:
+        weighted = basis(rows, roots[rows])
+        gram += weighted @ weighted.T
+        cross += weighted @ (features[:, rows] * roots[rows]).T
     whiten, leverage = np.linalg.inv(np.linalg.cholesky(gram)), np.empty(len(w))
-    for block, rows in enumerate(blocks):
-        orthonormal = whiten @ basis(block)
-        features[:, rows] -= (whiten @ cross).T @ orthonormal
+    slopes = (whiten @ cross).T
+    for rows in blocks:
+        plain = basis(rows, np.ones(len(w[rows])))
+        orthonormal = np.matmul(whiten, plain, out=room[1, : plain.size].reshape(size, -1))
+        features[:, rows] -= slopes @ orthonormal
         leverage[rows] = np.einsum("ki,ki->i", orthonormal, orthonormal)
     return leverage
 
