@@ -41,6 +41,8 @@ class BoundTest:
     seconds_per_test = 1e-3
     # False for an oracle, to which constant and copied columns are like any other.
     reads_data = True
+    # True if a conditioning column costs next to no power, so that a needless test risks little.
+    keeps_power = False
 
     def log_p(self, x: int, y: int, given: np.ndarray) -> float:
         """Return the log p-value, or ``UNINFORMATIVE``."""

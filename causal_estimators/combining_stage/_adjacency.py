@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from ..ci_tests._base import UNINFORMATIVE
-from ._blocker import minimal_blockers
+from ._blocker import exempt, minimal_blockers
 from ._candidates import Candidates, neighbour_lists
 from ._evidence import Evidence
 from ._knowledge import Knowledge
@@ -64,6 +66,14 @@ class Skeleton:
         self.marginal_log_p = log_p.take(nodes, 0).take(nodes, 1)
         return log_p.take(node_of, 0).take(node_of, 1)
 
+    def _may_be_chance(self) -> np.ndarray:
+        """Mark the edges whose evidence falls short of Bonferroni's bound over all pairs.
+
+        A chance edge has no other path, so the blocker condition would never test it again.
+        """
+        n_pairs = max(math.comb(len(self.adjacent), 2), 1)
+        return self.adjacent & (self.evidence.log_p > self.tester.log_alpha - math.log(n_pairs))
+
     def remove_separated(self, order: int, k: int | None) -> bool:
         """Run one order on frozen adjacencies. Return whether there was any set to try.
 
@@ -73,6 +83,8 @@ class Skeleton:
         blockers = np.empty((0, 1), dtype=np.uint64)
         if k is not None:
             blockers = minimal_blockers(self.adjacent, first, neighbours, self.evidence, k, order)
+            if self.tester.workers.shared.keeps_power:
+                exempt(blockers, first, self._may_be_chance())
 
         def search(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             graph = (first, neighbours, self.knowledge.forbidden, blockers, self.screened)

@@ -49,6 +49,12 @@ def minimal_blockers(
     return reached
 
 
+def exempt(blockers: np.ndarray, first: np.ndarray, pairs: np.ndarray) -> None:
+    """Let every neighbour pass for the pairs that a symmetric matrix marks."""
+    if len(blockers):
+        blockers |= np.repeat(_pack_rows(pairs), np.diff(first), axis=0)
+
+
 @jit
 def _walk(
     first: np.ndarray,

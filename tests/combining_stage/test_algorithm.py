@@ -12,6 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from causal_estimators import CombiningStageEstimator
 from causal_estimators.datasets import make_causal_data
 from causal_estimators.graph import PDAG
+from causal_estimators.metrics import structural_errors
 from tests.combining_stage.oracles import Scripted, fit_blank, fit_oracle
 from tests.reference.causal import count_test, pc_stable_skeleton, random_dag
 
@@ -173,3 +174,12 @@ def test_a_tenth_of_the_cells_missing_costs_alarm_few_errors(yardstick):
         whole, holed = (CombiningStageEstimator().fit(X).adjacency_matrix_ for X in (table, gaps))
         losses.append(yardstick.shd(holed, truth) - yardstick.shd(whole, truth))
     assert np.mean(losses) <= 5
+
+
+@pytest.mark.compiled
+@pytest.mark.parametrize("seed", range(3))
+def test_the_blocker_condition_leaves_few_more_chance_edges_on_wide_gaussian_tables(seed):
+    table, dag = make_causal_data(2000, 120, kind="gaussian", random_state=seed)
+    graphs = (CombiningStageEstimator(blocker_condition=b).fit(table).graph_ for b in (True, False))
+    pruned, plain = (structural_errors(dag, graph)["extra_edges"] for graph in graphs)
+    assert pruned <= plain + 4
