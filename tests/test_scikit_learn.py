@@ -54,7 +54,10 @@ def test_weights_are_routed_through_a_pipeline_and_a_grid_search(make):
     table, weights = survey(), np.arange(300) % 4
     with sklearn.config_context(enable_metadata_routing=True):
         step = make().set_fit_request(sample_weight=True).set_score_request(sample_weight=True)
-        search = GridSearchCV(make_pipeline(step), {}, cv=[(np.arange(200), np.arange(200, 300))])
+        pipeline = make_pipeline(step)
+        if hasattr(pipeline, "set_score_request"):  # scikit-learn 1.7 wants this of any pipeline.
+            pipeline.set_score_request(sample_weight=True)
+        search = GridSearchCV(pipeline, {}, cv=[(np.arange(200), np.arange(200, 300))])
         search.fit(table, sample_weight=weights)
     model = make().fit(table[:200], sample_weight=weights[:200])
     assert search.best_score_ == pytest.approx(model.score(table[200:], None, weights[200:]))

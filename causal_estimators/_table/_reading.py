@@ -154,7 +154,7 @@ def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
 
 def read_cells(name: str, column: Any) -> Cells:
     """Split one column into its distinct values and an index, the same whatever held it."""
-    if isinstance(column, pd.arrays.NumpyExtensionArray) and column.dtype.kind in "biuf":
+    if type(column) is pd.arrays.NumpyExtensionArray:
         column = np.asarray(column)
     if column.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: column '{name}' holds complex numbers.")
