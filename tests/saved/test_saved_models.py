@@ -7,9 +7,18 @@ import pickle
 import numpy as np
 import pytest
 
-from causal_estimators import HLCEstimator, _base
+from causal_estimators import HLCEstimator, _saving
 from tests.estimators import both, quick_tree, survey
-from tests.saved.models import FOLDER, answers, fit_models, table
+from tests.saved.models import FOLDER, answers, cases, fit
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+KEPT = [
+    (name, version)
+    for name, (first, *_) in cases().items()
+    for version in range(first, _saving.FORMAT_VERSION + 1)
+    if (FOLDER / f"format_{version}").exists()
+]
 
 
 class PublicOnly(pickle.Unpickler):
@@ -19,27 +28,33 @@ class PublicOnly(pickle.Unpickler):
         return super().find_class(module, name)
 
 
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
-@pytest.mark.parametrize("version", range(1, _base.FORMAT_VERSION + 1))
-@pytest.mark.parametrize("name", ["graph", "tree"])
+def layout(model):
+    """The saved keys, and those of each private part."""
+    state = model.__getstate__()
+    return {key: set(state[key]) if key in model._parts else None for key in state}
+
+
+@pytest.mark.parametrize(("name", "version"), KEPT)
 def test_a_kept_pickle_gives_the_answers_that_it_gave(name, version):
-    path = FOLDER / f"{name}_format_{version}.pickle"
-    model = pickle.loads(path.read_bytes())
-    found, expected = answers(model, *table()), json.loads(path.with_suffix(".json").read_text())
-    assert found["text"] == expected["text"]
-    for ours, kept in zip(found["numbers"], expected["numbers"], strict=True):
-        np.testing.assert_allclose(ours, kept, rtol=1e-6, atol=1e-9)
-    state = set(model.__getstate__())
-    assert state == set(model.set_params(n_jobs=1).fit(*table()).__getstate__())
+    path = FOLDER / f"format_{version}" / f"{name}.pickle"
+    model, expected = pickle.loads(path.read_bytes()), path.with_suffix(".json").read_text()
+    expected = json.loads(expected)
+    for opened in (model, pickle.loads(pickle.dumps(model))):
+        found = answers(name, opened)
+        assert found["text"] == expected["text"]
+        for ours, kept in zip(found["numbers"], expected["numbers"], strict=True):
+            np.testing.assert_allclose(ours, kept, rtol=1e-6, atol=1e-9)
+    assert layout(model) == layout(model.set_params(n_jobs=1).fit(*cases()[name][1]()))
 
 
-@pytest.mark.parametrize("name", ["graph", "tree"])
+@pytest.mark.parametrize("name", cases())
 def test_a_pickle_names_only_public_classes_and_holds_no_cache(name):
-    model = fit_models(*table())[name]
-    state = set(model.__getstate__())
-    expected = answers(model, *table())
-    assert set(model.__getstate__()) == state
-    assert answers(PublicOnly(io.BytesIO(pickle.dumps(model))).load(), *table()) == expected
+    model = fit(name)
+    before, expected = layout(model), answers(name, model)
+    assert layout(model) == before
+    np.testing.assert_equal(
+        answers(name, PublicOnly(io.BytesIO(pickle.dumps(model))).load()), expected
+    )
 
 
 def test_a_saved_tree_holds_no_rows():
@@ -51,7 +66,7 @@ def test_a_saved_tree_holds_no_rows():
 @both
 def test_a_newer_format_gets_a_clear_error(make, monkeypatch):
     with monkeypatch.context() as later:
-        later.setattr(_base, "FORMAT_VERSION", _base.FORMAT_VERSION + 1)
+        later.setattr(_saving, "FORMAT_VERSION", _saving.FORMAT_VERSION + 1)
         saved = pickle.dumps(make().fit(survey()))
     with pytest.raises(ValueError, match=r"saved in format \d+.*Upgrade"):
         pickle.loads(saved)
