@@ -1,4 +1,4 @@
-"""What the two estimators have in common: tags, all-or-nothing fits and the saved format."""
+"""What the two estimators have in common: tags, all-or-nothing fits and parameter checks."""
 
 from __future__ import annotations
 
@@ -13,16 +13,15 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from ._saving import Part, State, load, save
 from ._table import Schema, Table, encode_table, learn_table
-
-FORMAT_VERSION = 1
 
 
 class TableEstimator(BaseEstimator):
     """An estimator that learns from a table of labels, numbers and gaps."""
 
-    # Private fitted attributes, each a dataclass of plain values, which is pickled as a dict.
-    _records: ClassVar[dict[str, type]] = {"_schema": Schema}
+    # Private fitted attributes that write their own saved state. Their names are in the format.
+    _parts: ClassVar[dict[str, type[Part]]] = {"_schema": Schema}
     # Private fitted attributes that are pickled as they are.
     _arrays: ClassVar[tuple[str, ...]] = ()
     # Fitted attributes that are worked out on first use, and so are not pickled.
@@ -49,7 +48,7 @@ class TableEstimator(BaseEstimator):
 
     def _forget(self) -> None:
         for name in list(vars(self)):
-            if name.endswith("_") or name in (*self._records, *self._arrays, *self._derived):
+            if name.endswith("_") or name in (*self._parts, *self._arrays, *self._derived):
                 delattr(self, name)
 
     def _learn_table(
@@ -75,26 +74,12 @@ class TableEstimator(BaseEstimator):
         check_is_fitted(self)
         return encode_table(self, self._schema, X, y, sample_weight)
 
-    def __getstate__(self) -> dict[str, Any]:
-        state = {
-            name: dict(vars(value)) if name in self._records else value
-            for name, value in super().__getstate__().items()
-            if name not in self._derived
-        }
-        return {**state, "_format_version": FORMAT_VERSION}
+    def __getstate__(self) -> State:
+        attributes = super().__getstate__().items()
+        return save({name: v for name, v in attributes if name not in self._derived}, self._parts)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        state = dict(state)
-        version = state.pop("_format_version")
-        if version > FORMAT_VERSION:
-            raise ValueError(
-                f"This {type(self).__name__} was saved in format {version}, but this version of "
-                f"causal_estimators reads formats up to {FORMAT_VERSION}. Upgrade the package."
-            )
-        for name, record in self._records.items():
-            if name in state:
-                state[name] = record(**state[name])
-        super().__setstate__(state)
+    def __setstate__(self, state: State) -> None:
+        super().__setstate__(load(state, self._parts))
 
 
 def check_integer(value: Any, name: str, minimum: int, *, optional: bool = False) -> None:

@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from .._saving import State
+
 MISSING = -1
 _MAX_UNIT_ROWS = 1_000_000
 
@@ -22,6 +24,13 @@ class Schema:
     names: tuple[str, ...]
     labels: list[np.ndarray | None]
     has_target: bool
+
+    def to_state(self) -> State:
+        return {"names": self.names, "labels": self.labels, "has_target": self.has_target}
+
+    @classmethod
+    def from_state(cls, state: State) -> Schema:
+        return cls(state["names"], state["labels"], state["has_target"])
 
     @property
     def n_features(self) -> int:
@@ -66,6 +75,18 @@ class Table:
     n_levels: np.ndarray
     values: dict[int, np.ndarray]
     weights: np.ndarray
+
+    def to_state(self) -> State:
+        return {
+            "codes": self.codes,
+            "n_levels": self.n_levels,
+            "values": self.values,
+            "weights": self.weights,
+        }
+
+    @classmethod
+    def from_state(cls, state: State) -> Table:
+        return cls(state["codes"], state["n_levels"], state["values"], state["weights"])
 
     @property
     def n_columns(self) -> int:

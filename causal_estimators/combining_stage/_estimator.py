@@ -109,8 +109,8 @@ class CombiningStageEstimator(SelectorMixin, TableEstimator):
       x1 -> x2
     """
 
-    _records: ClassVar = {
-        **TableEstimator._records,
+    _parts: ClassVar = {
+        **TableEstimator._parts,
         "_table": Table,
         "_evidence": Evidence,
         "_grounds": Grounds,

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._runtime import jit
+from .._saving import State
 
 UNTESTED = -1
 
@@ -34,6 +35,21 @@ class Evidence:
             np.full(shape, UNTESTED, dtype=np.int16),
             np.zeros(shape, dtype=np.int32),
             np.empty(0, dtype=np.int64),
+        )
+
+    def to_state(self) -> State:
+        return {
+            "separated": self.separated,
+            "log_p": self.log_p,
+            "size": self.size,
+            "start": self.start,
+            "members": self.members,
+        }
+
+    @classmethod
+    def from_state(cls, state: State) -> Evidence:
+        return cls(
+            state["separated"], state["log_p"], state["size"], state["start"], state["members"]
         )
 
     def given(self, x: int, y: int) -> list[int]:

@@ -6,6 +6,7 @@ import math
 from dataclasses import dataclass
 
 from .._runtime import public
+from .._saving import State
 from .._table import listed
 from ..ci_tests._base import UNINFORMATIVE
 from ..graph import PDAG
@@ -107,6 +108,13 @@ class Grounds:
     reasons: dict[tuple[int, int], Reason]
     required: set[tuple[int, int]]
     aside: dict[int, int | None]
+
+    def to_state(self) -> State:
+        return {"reasons": self.reasons, "required": self.required, "aside": self.aside}
+
+    @classmethod
+    def from_state(cls, state: State) -> Grounds:
+        return cls(state["reasons"], state["required"], state["aside"])
 
 
 def explain(graph: PDAG, evidence: Evidence, grounds: Grounds, i: int, j: int) -> Explanation:

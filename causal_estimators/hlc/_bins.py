@@ -7,6 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from .._saving import State
 from .._table import Table
 
 
@@ -27,6 +28,13 @@ class Bins:
             mass = np.bincount(bins, weights, len(edges[j]) + 1)
             means[j] = np.bincount(bins, weights / mass[bins] * values[rows], len(mass))
         return cls(edges, means)
+
+    def to_state(self) -> State:
+        return {"edges": self.edges, "means": self.means}
+
+    @classmethod
+    def from_state(cls, state: State) -> Bins:
+        return cls(state["edges"], state["means"])
 
     def labels(self, column: int) -> list[str]:
         """Name the bins as intervals, with as few digits as tell their ends apart."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._saving import State
 from .._table import Table
 from ._em import observe
 from ._inference import Beliefs
@@ -57,6 +58,13 @@ class Model:
                 table = tree.conditional(parents[node], node)[order[parents[node]]]
             tables.append(np.ascontiguousarray(table[:, order.get(node, slice(None))]))
         return cls([number.get(parents.get(node, -1), -1) for node in nodes], tables), latents
+
+    def to_state(self) -> State:
+        return {"parents": self.parents, "tables": self.tables}
+
+    @classmethod
+    def from_state(cls, state: State) -> Model:
+        return cls(state["parents"], state["tables"])
 
     @property
     def latents(self) -> range:

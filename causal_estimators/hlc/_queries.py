@@ -26,7 +26,7 @@ from ._profile import plot_profile
 class FittedTreeQueries(TableEstimator):
     """The part of ``HLCEstimator`` that only reads the model."""
 
-    _records: ClassVar = {**TableEstimator._records, "_model": Model, "_bins": Bins}
+    _parts: ClassVar = {**TableEstimator._parts, "_model": Model, "_bins": Bins}
     _arrays = ("_doubts",)
 
     _model: Model
