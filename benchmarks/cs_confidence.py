@@ -13,8 +13,8 @@ from causal_estimators import CombiningStageEstimator
 from causal_estimators.ci_tests import DSeparation
 from causal_estimators.inspection import edge_confidence
 
-from ._common import parser, print_table, timed, yardstick
-from .peers import bnlearn
+from ._common import available, network_file, parser, print_table, timed, yardstick
+from .peers import bnlearn, installed
 
 BANDS = [0, 0.1, 0.3, 0.5, 0.7, 0.9, np.inf]
 CONFOUNDED = [("z", "x"), ("z", "y"), ("x", "y")]
@@ -90,8 +90,9 @@ def main():
             print_cost(500, 2, with_mmhc=False)
             print_coverage([200], 5)
         else:
-            print_cost(5000, 200, not args.no_peers)
-            print_reliability(yardstick().PAPER_NETWORKS, 5000, args.seeds, 200)
+            print_cost(5000, 200, not args.no_peers and installed("bnlearn"))
+            networks = available(yardstick().PAPER_NETWORKS, network_file)
+            print_reliability(networks, 5000, args.seeds, 200)
             print_coverage([200, 5000], 500)
 
 

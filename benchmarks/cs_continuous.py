@@ -18,7 +18,7 @@ from causal_estimators.datasets import make_causal_data
 
 from ._common import parser, print_table, spread, timed, yardstick
 from .ci_level_power import curved, linear
-from .peers import causal_learn, ours, pgmpy
+from .peers import causal_learn, installed, ours, pgmpy
 
 
 def compare_searches(title, kind, shapes, n_seeds, peer):
@@ -88,14 +88,14 @@ def main():
             compare_kernels(200, [0, 1], 2, None)
             compare_searches("Mixed", "mixed", [(500, 10)], 2, None)
             return
+        with_peer = installed("causallearn")
         if "linear" in args.parts:
-            shapes, peer = (
-                [(5000, n) for n in args.columns],
-                partial(causal_learn.run, test="fisherz"),
-            )
+            shapes = [(5000, n) for n in args.columns]
+            peer = partial(causal_learn.run, test="fisherz") if with_peer else None
             compare_searches("Linear Gaussian", "gaussian", shapes, args.seeds, peer)
         if "kernel" in args.parts:
-            compare_kernels(args.kernel_rows, args.given, args.repeats, causal_learn.kci_p_value)
+            peer = causal_learn.kci_p_value if with_peer else None
+            compare_kernels(args.kernel_rows, args.given, args.repeats, peer)
         if "mixed" in args.parts:
             peer = partial(pgmpy.run, test="pillai")
             compare_searches("Mixed", "mixed", [(1000, 10)], args.seeds, peer)

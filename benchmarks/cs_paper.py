@@ -15,11 +15,10 @@ import numpy as np
 import pandas as pd
 
 from causal_estimators import CombiningStageEstimator
-from causal_estimators.graph import PDAG
 from causal_estimators.metrics import structural_errors
 
-from ._common import parser, print_table, timed, yardstick
-from .peers import bnlearn
+from ._common import as_graph, available, network_file, parser, print_table, timed, yardstick
+from .peers import bnlearn, installed
 
 SIZES = (1000, 2000, 5000, 10_000)
 # Table 1, CS's SHD over MMHC's at each size; Table 2, tests of CS and MMHC; Table 3, seconds.
@@ -45,12 +44,6 @@ def without_blockers():
     """Let every set pass the blocker condition, but keep the pruning that this package adds."""
     target = "causal_estimators.combining_stage._adjacency.minimal_blockers"
     return mock.patch(target, return_value=np.empty((0, 1), dtype=np.uint64))
-
-
-def as_graph(names, matrix):
-    names = np.array(names)
-    arrows, lines = np.argwhere(matrix & ~matrix.T), np.argwhere(np.triu(matrix & matrix.T))
-    return PDAG(names.tolist(), names[arrows].tolist(), names[lines].tolist())
 
 
 def measure(networks, sizes, n_seeds, with_mmhc):
@@ -129,12 +122,13 @@ def main():
     options.add_argument("--seeds", type=int, default=10, help="how many, from 0")
     options.add_argument("--no-peers", action="store_true", help="leave out MMHC, which needs R")
     args = options.parse_args()
-    networks, sizes, n_seeds = list(PAPER), SIZES, args.seeds
+    networks, sizes, n_seeds = available(PAPER, network_file), SIZES, args.seeds
     if args.smoke:
         networks, sizes, n_seeds = ["insurance"], SIZES[:1], 1
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Constant or empty|Some columns are copies")
-        results = measure(networks, sizes, n_seeds, not (args.smoke or args.no_peers))
+        with_mmhc = not (args.smoke or args.no_peers) and installed("bnlearn")
+        results = measure(networks, sizes, n_seeds, with_mmhc)
         print_paper_tables(results, networks, sizes)
         print_variants(results, networks, sizes)
         print_gaps(networks, sizes[-1], n_seeds)

@@ -11,8 +11,8 @@ import itertools
 from functools import partial
 from statistics import geometric_mean, mean, median
 
-from ._common import parser, print_table, spread, yardstick
-from .peers import bnlearn, causal_learn, ours, pgmpy, pyagrum
+from ._common import available, network_file, parser, print_table, spread, yardstick
+from .peers import bnlearn, causal_learn, ours, pgmpy, pyagrum, require
 
 OURS = {"default": ours.run, "refine": partial(ours.run, refine=True)}
 PEERS = {
@@ -23,6 +23,7 @@ PEERS = {
     "pgmpy": pgmpy.run,
     "miic": pyagrum.run,
 }
+PACKAGES = {"causal-learn": "causallearn", "pgmpy": "pgmpy", "miic": "pyagrum"}
 # The others take hours on hundreds of columns.
 MAX_COLUMNS = {name: 100 for name in PEERS if name != "mmhc"}
 ONE_CORE_ONLY = ("tabu", "causal-learn")
@@ -111,6 +112,8 @@ def main():
     sizes, n_seeds, peers, cores = args.rows, args.seeds, args.peers, sorted(args.cores)
     if args.smoke:
         networks, sizes, n_seeds, peers = ["insurance"], [500], 1, []
+    networks = available(networks, network_file)
+    peers = available(peers, lambda peer: require(PACKAGES.get(peer, "bnlearn")))
 
     results = measure_all(networks, sizes, range(n_seeds), peers, cores)
     print_runs(results)

@@ -10,10 +10,10 @@ from statistics import mean
 import numpy as np
 
 from causal_estimators import CombiningStageEstimator
-from causal_estimators.datasets import fetch_coil2000, make_causal_data
+from causal_estimators.datasets import make_causal_data
 from causal_estimators.metrics import structural_hamming_distance
 
-from ._common import data_home, parser, print_table, spread
+from ._common import coil, parser, print_table, skipping, spread
 
 KINDS = {
     "2 to 3 levels": {"n_levels": (2, 3)},
@@ -57,7 +57,7 @@ def bic(dag, table):
 
 def print_coil(n_seeds):
     warnings.filterwarnings("ignore", "Some columns are copies")
-    train, test = (fetch_coil2000(part, data_home=data_home()).frame for part in ("train", "test"))
+    train, test = (coil(part).frame for part in ("train", "test"))
     rows = [PAPER_GES]
     for name, refine, n_fits in (("default", False, 1), ("refine=True", True, n_seeds)):
         fits = [
@@ -76,10 +76,10 @@ def main():
     args = options.parse_args()
     if args.smoke:
         print_simulations(5, [200], 1)
-        print_coil(1)
     else:
         print_simulations(30, [1000, 10_000], args.seeds)
-        print_coil(args.seeds)
+    with skipping():
+        print_coil(1 if args.smoke else args.seeds)
 
 
 if __name__ == "__main__":

@@ -10,9 +10,9 @@ import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
 from causal_estimators import CombiningStageEstimator
-from causal_estimators.datasets import fetch_coil2000, make_causal_data
+from causal_estimators.datasets import make_causal_data
 
-from ._common import data_home, parser, peak_memory, print_table, spread, timed, yardstick
+from ._common import coil, parser, peak_memory, print_table, skipping, spread, timed, yardstick
 
 
 def noisy_copies(n_rows, n_copies, noise):
@@ -55,14 +55,12 @@ def main():
     alarm = yardstick().sample("alarm", n_rows // 10, 0)[0]
     sparse = make_causal_data(n_rows, n_columns, random_state=0)[0]
     print_cores({"sparse": (sparse, 2 if smoke else 7), "alarm": (alarm, 2 if smoke else 51)})
-    coil = fetch_coil2000(preprocessed=False, data_home=data_home()).frame
-    print_hard_tables(
-        {
-            "CoIL, raw": coil.iloc[:, :n_columns].head(n_rows),
-            "one column drives the rest": noisy_copies(n_rows // 10, 2 * n_copies, 0.5),
-            "near-copies": noisy_copies(n_rows // 10, n_copies, 0.02).iloc[:, 1:],
-        }
-    )
+    hard = {}
+    with skipping():
+        hard["CoIL, raw"] = coil(preprocessed=False).frame.iloc[:n_rows, :n_columns]
+    hard["one column drives the rest"] = noisy_copies(n_rows // 10, 2 * n_copies, 0.5)
+    hard["near-copies"] = noisy_copies(n_rows // 10, n_copies, 0.02).iloc[:, 1:]
+    print_hard_tables(hard)
 
 
 if __name__ == "__main__":

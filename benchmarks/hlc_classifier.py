@@ -20,18 +20,18 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import KBinsDiscretizer, OneHotEncoder, StandardScaler
 
 from causal_estimators import HLCEstimator
-from causal_estimators.datasets import fetch_coil2000, sample_network
+from causal_estimators.datasets import sample_network
 from causal_estimators.metrics import hits_at_k
 
-from ._common import data_home, parser, print_table, spread
+from ._common import coil, network_file, parser, print_table, skipping, spread
 
 
 def tables():
     """Yield each table's name, columns and class, and its folds and repeats."""
-    yield "CoIL", *fetch_coil2000("train", data_home=data_home(), return_X_y=True), 5, 2
+    with skipping():
+        yield "CoIL", *coil(return_X_y=True), 5, 2
     for network, node in (("alarm", "CO"), ("insurance", "PropCost")):
-        path = data_home() / "networks" / f"{network}.bif.gz"
-        table = sample_network(path, 3000, random_state=0)[0]
+        table = sample_network(network_file(network), 3000, random_state=0)[0]
         yield f"{network}: {node}", table.drop(columns=node), table[node], 3, 1
     yield "breast cancer", *load_breast_cancer(return_X_y=True, as_frame=True), 3, 1
     X, y = load_digits(return_X_y=True, as_frame=True)

@@ -5,14 +5,12 @@ from __future__ import annotations
 import warnings
 
 import numpy as np
-import pandas as pd
 from joblib import Parallel, delayed
 from sklearn.impute import KNNImputer, SimpleImputer
 
 from causal_estimators import HLCEstimator
-from causal_estimators.datasets import fetch_coil2000
 
-from ._common import data_home, parser, print_table, spread
+from ._common import coil, latent_table, parser, print_table, skipping, spread
 
 
 def by_neighbours(codes, n_neighbours):
@@ -39,10 +37,12 @@ def accuracies(truth, seed):
 
 def main():
     smoke = parser(__doc__).parse_args().smoke
-    X, y = fetch_coil2000("train", data_home=data_home(), return_X_y=True)
-    mushroom = pd.read_csv(data_home() / "latent" / "mushroom.csv.gz", keep_default_na=False)
-    rows = []
-    for name, table in {"CoIL": X.join(y), "mushroom": mushroom}.items():
+    tables, rows = {}, []
+    with skipping():
+        tables["CoIL"] = coil().frame
+    with skipping():
+        tables["mushroom"] = latent_table("mushroom")
+    for name, table in tables.items():
         table = table.iloc[:200, :4] if smoke else table
         truth = table.apply(lambda column: column.factorize()[0]).to_numpy()
         seeds = range(1 if smoke else 2)

@@ -9,10 +9,10 @@ import matplotlib.pyplot as plt
 from sklearn.metrics import roc_auc_score
 
 from causal_estimators import HLCEstimator
-from causal_estimators.datasets import fetch_coil2000
 from causal_estimators.metrics import hits_at_k
 
-from ._common import data_home, parser, print_table, spread, timed
+from ._common import coil, parser, print_table, skipping, spread, timed
+from .peers import installed
 from .peers.stepmix import unit_seconds
 
 PRINTED = [
@@ -99,17 +99,15 @@ def main():
     options.add_argument("--models-only", action="store_true", help="skip the K and effort tables")
     args = options.parse_args()
     warnings.filterwarnings("ignore", "Copies but for labels")  # Ten of the 19 pairs are.
-    train, test = (
-        fetch_coil2000(subset, data_home=data_home(), return_X_y=True)
-        for subset in ("train", "test")
-    )
+    train, test = (coil(subset, return_X_y=True) for subset in ("train", "test"))
     if args.smoke:
         train, test = ((X.iloc[:, :5], y) for X, y in (train, test))
     HLCEstimator(effort=0.1, n_jobs=None if args.smoke else 2).fit(*train)  # Starts the workers.
     if args.smoke:
         print_models(train, test, 1, None, effort=0)
     else:
-        print_models(train, test, 10, unit_seconds(train[0].join(train[1])), effort=1)
+        unit = unit_seconds(train[0].join(train[1])) if installed("stepmix") else None
+        print_models(train, test, 10, unit, effort=1)
     if args.models_only:
         return
     n_seeds = 1 if args.smoke else 3
@@ -118,4 +116,5 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    with skipping():
+        main()

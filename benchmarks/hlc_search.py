@@ -5,13 +5,22 @@ from __future__ import annotations
 import warnings
 
 import networkx as nx
-import pandas as pd
 from joblib import Parallel, delayed
 
 from causal_estimators import HLCEstimator
-from causal_estimators.datasets import fetch_coil2000, make_latent_tree_data
+from causal_estimators.datasets import make_latent_tree_data
 
-from ._common import data_home, parser, peak_memory, print_table, spread, timed
+from ._common import (
+    available,
+    coil,
+    latent_table,
+    parser,
+    peak_memory,
+    print_table,
+    skipping,
+    spread,
+    timed,
+)
 
 # The best BIC of Rodriguez-Sanchez et al., "Incremental learning of latent forests", and its time.
 PUBLISHED = {
@@ -28,13 +37,13 @@ PLANTED = [
 
 def print_published(smoke):
     rows = []
-    for name, published in PUBLISHED.items():
-        table = pd.read_csv(data_home() / "latent" / f"{name}.csv.gz", keep_default_na=False)
+    for name in available(PUBLISHED, latent_table):
+        table = latent_table(name)
         table = table.iloc[:300, :5] if smoke else table
         seeds = range(1 if smoke or table.size > 10**6 else 3)
         runs = [timed(HLCEstimator(random_state=seed).fit, table) for seed in seeds]
         ours = spread(model.bic_score_ for model, _ in runs), spread((s for _, s in runs), ".1f")
-        rows.append([name, "{:,} by {}".format(*table.shape), *published, *ours])
+        rows.append([name, "{:,} by {}".format(*table.shape), *PUBLISHED[name], *ours])
     header = ["", "size", "best published", "its BIC", "its seconds", "our BIC", "our seconds"]
     print_table("Published tables, with defaults on one core", header, rows)
 
@@ -66,8 +75,10 @@ def print_planted(smoke):
 
 
 def print_scale(smoke):
-    raw = fetch_coil2000("train", preprocessed=False, data_home=data_home(), return_X_y=True)
-    cases = {"CoIL's raw columns": (raw[0].iloc[:300, :4], raw[1][:300]) if smoke else raw}
+    cases = {}
+    with skipping():
+        X, y = coil(preprocessed=False, return_X_y=True)
+        cases["CoIL's raw columns"] = (X.iloc[:300, :4], y[:300]) if smoke else (X, y)
     for n_rows, n_columns in [] if smoke else [(100_000, 40), (20_000, 500)]:
         table = make_latent_tree_data(n_rows, n_columns // 4, random_state=0)[0]
         cases[f"planted, {n_columns // 4} binary latents"] = (table, None)

@@ -5,26 +5,100 @@ import runpy
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
+
+from tests.conftest import shared_module
 
 SCRIPTS = sorted(path.stem for path in (Path(__file__).parents[1] / "benchmarks").glob("[!_]*.py"))
 RIVALS = ("causallearn", "pyagrum", "stepmix")
 
 
-@pytest.mark.compiled
-@pytest.mark.usefixtures("yardstick")
-@pytest.mark.skipif(sys.platform != "linux", reason="the benchmarks read memory from /proc")
-@pytest.mark.filterwarnings("ignore:'benchmarks.*found in sys.modules")
-@pytest.mark.parametrize("script", SCRIPTS)
-def test_a_smoke_run_prints_a_table_of_figures(script, capsys, monkeypatch, tmp_path):
+pytestmark = [
+    pytest.mark.compiled,
+    pytest.mark.skipif(sys.platform != "linux", reason="the benchmarks read memory from /proc"),
+    pytest.mark.filterwarnings("ignore:'benchmarks.*found in sys.modules"),
+]
+
+
+@pytest.fixture(autouse=True)
+def _without_rivals(monkeypatch, tmp_path):
     for rival in RIVALS:
         monkeypatch.setitem(sys.modules, rival, None)
     monkeypatch.syspath_prepend(Path(__file__).parents[1])
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "argv", [script, "--smoke"])
-    runpy.run_module(f"benchmarks.{script}", run_name="__main__")
-    bodies = re.findall(r"^-[- ]+\n((?:.+\n)*)", capsys.readouterr().out, re.MULTILINE)
+
+
+@pytest.fixture
+def run(capsys, monkeypatch):
+    def run(script, *options):
+        monkeypatch.setattr(sys, "argv", [script, *options])
+        runpy.run_module(f"benchmarks.{script}", run_name="__main__")
+        return capsys.readouterr().out
+
+    return run
+
+
+@pytest.fixture
+def bare_clone(monkeypatch, tmp_path):
+    """No data, no R and no network."""
+
+    def offline(*args):
+        raise OSError("offline")
+
+    monkeypatch.setenv("CAUSAL_ESTIMATORS_DATA", str(tmp_path / "data"))
+    monkeypatch.setenv("PATH", "")
+    monkeypatch.setattr("causal_estimators.datasets._coil.fetch_file", offline)
+
+
+def tables(output):
+    return re.findall(r"^-[- ]+\n((?:.+\n)*)", output, re.MULTILINE)
+
+
+@pytest.mark.usefixtures("yardstick")
+@pytest.mark.parametrize("script", SCRIPTS)
+def test_a_smoke_run_prints_a_table_of_figures(script, run):
+    bodies = tables(run(script, "--smoke"))
     assert bodies
     for body in bodies:
         assert re.search(r"\d", body)
         assert not re.search(r"\b(nan|inf)\b", body)
+
+
+@pytest.mark.usefixtures("bare_clone")
+def test_a_bare_clone_runs_what_it_can_and_names_the_rest(run):
+    options = "--networks carpo asia --peers mmhc miic --rows 300 --seeds 1 --cores 1"
+    output = run("cs_peers", *options.split())
+    assert "asia" in tables(output)[0]
+    output += run("hlc_impute", "--smoke")
+    skipped = re.findall(r"^Skipped (\S+):", output, re.MULTILINE)
+    assert skipped == [
+        *("networks/carpo.bif.gz", "bnlearn", "pyagrum"),
+        *("CoIL", "latent/mushroom.csv.gz"),
+    ]
+
+
+def test_a_clones_own_sampler_judges_graphs_as_the_yardstick_does(yardstick):
+    from benchmarks import _common, _sampler
+
+    assert _common.yardstick().__file__ == yardstick.__file__
+    (ours, truth), (theirs, known) = (
+        each.sample("alarm", 2000, 0) for each in (_sampler, yardstick)
+    )
+    order = theirs.columns.get_indexer(ours.columns)
+    assert (truth == known[np.ix_(order, order)]).all()
+    assert (ours.mean() - theirs.mean()).abs().max() < 0.1
+    dag = np.triu(np.random.default_rng(0).random(truth.shape) < 0.08, 1)
+    assert (_sampler.cpdag(dag) == yardstick.cpdag(dag)).all()
+    for found in (dag, yardstick.cpdag(dag)):
+        assert _sampler.shd(found, truth) == yardstick.shd(found, truth)
+
+
+def test_missing_data_skips_a_test_but_fails_it_in_ci(monkeypatch):
+    monkeypatch.delenv("CAUSAL_ESTIMATORS_REQUIRE_DATA", raising=False)
+    with pytest.raises(pytest.skip.Exception, match="absent"):
+        shared_module("absent")
+    monkeypatch.setenv("CAUSAL_ESTIMATORS_REQUIRE_DATA", "1")
+    with pytest.raises((pytest.fail.Exception, pytest.skip.Exception)) as stopped:
+        shared_module("absent")
+    assert stopped.type is pytest.fail.Exception

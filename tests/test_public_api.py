@@ -2,9 +2,9 @@
 
 import importlib
 import inspect
+import re
+from collections import namedtuple
 from pathlib import Path
-
-import pytest
 
 import causal_estimators
 
@@ -47,9 +47,33 @@ def test_the_names_and_signatures_are_the_listed_ones():
     assert surface() == Path(__file__).with_name("public_api.txt").read_text().splitlines()
 
 
-@pytest.mark.parametrize(("name", "thing"), list(public_objects()), ids=lambda x: str(x)[:0])
-def test_every_public_name_has_a_docstring(name, thing):
-    assert inspect.getdoc(thing), name
+def is_documented(thing):
+    """What Python writes for a record's class, or what a class inherits, does not count."""
+    text = thing.__doc__ or ""
+    if inspect.isclass(thing):
+        return bool(text) and not text.startswith(f"{thing.__name__}(")
+    return bool(text.strip())
+
+
+def test_every_public_name_has_a_docstring_of_its_own():
+    things = dict(public_objects())
+
+    def is_described(name, thing):
+        if inspect.isroutine(thing) or inspect.isclass(thing) or hasattr(thing, "fget"):
+            return is_documented(thing)
+        # A plain attribute shows the docstring of its type, so its class must describe it.
+        owner, _, member = name.rpartition(".")
+        return re.search(rf"^\s*(\w+, )*{member}(, \w+)* :", things[owner].__doc__, re.MULTILINE)
+
+    assert [name for name, thing in things.items() if not is_described(name, thing)] == []
+
+
+def test_a_generated_or_inherited_docstring_is_not_taken_for_one():
+    class Heir(causal_estimators.HLCEstimator):
+        def fit(self):
+            pass
+
+    assert not any(map(is_documented, (Heir, Heir.fit, namedtuple("Record", "field"))))
 
 
 def test_no_other_module_looks_public():

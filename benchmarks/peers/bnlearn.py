@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
 import subprocess
 import tempfile
 from pathlib import Path
@@ -19,8 +18,6 @@ def run(table: pd.DataFrame, algorithm: str = "mmhc", cores: int = 1) -> Run:
 
     R's start and the table's transfer are not timed. Memory is the rise in R's heap.
     """
-    if not shutil.which("Rscript"):
-        raise SystemExit("bnlearn needs Rscript on the PATH; conda-forge has r-bnlearn.")
     part = varying(table)
     settings = (
         cores,
