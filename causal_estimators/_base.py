@@ -65,8 +65,9 @@ class TableEstimator(BaseEstimator):
             n_jobs=self.n_jobs,
         )
         features = range(self._schema.n_features)
-        self.categories_ = [self._schema.sorted_labels(j) for j in features]
+        self.categories_ = [self._schema.ordered_labels(j) for j in features]
         self.is_categorical_ = np.array([labels is not None for labels in self.categories_])
+        self.is_ordered_ = np.array([j in self._schema.scores for j in features])
         return table
 
     def _encode(self, X: Any, y: Any = None, sample_weight: Any = None) -> Table:
@@ -80,6 +81,8 @@ class TableEstimator(BaseEstimator):
 
     def __setstate__(self, state: State) -> None:
         super().__setstate__(load(state, self._parts))
+        if "is_categorical_" in state and "is_ordered_" not in state:
+            self.is_ordered_ = np.zeros_like(self.is_categorical_)
 
 
 def check_integer(value: Any, name: str, minimum: int, *, optional: bool = False) -> None:

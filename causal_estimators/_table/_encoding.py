@@ -30,7 +30,7 @@ from ._suspects import (
     warn_about_text,
     warn_about_weights,
 )
-from ._table import MISSING, Schema, Table, label_order
+from ._table import MISSING, Schema, Table, level_order
 
 _MIN_PARALLEL_CELLS = 20_000_000
 
@@ -43,6 +43,7 @@ class _Column(NamedTuple):
     values: np.ndarray | None = None
     is_identifier: bool = False
     far: Sequence[float] = ()
+    scores: np.ndarray | None = None
 
 
 def learn_table(
@@ -91,7 +92,7 @@ def learn_table(
     table = table.without_empty_rows()
     if table.n_rows == 0:
         raise ValueError("X has no rows with a usable value: every column is empty or left out.")
-    return Schema(tuple(names), labels, has_target=y is not None), table
+    return Schema(tuple(names), labels, y is not None, table.scores), table
 
 
 def learn_columns(
@@ -134,7 +135,8 @@ def learn_columns(
         warn(f"Constant or empty columns, which depend on nothing: {listed(constant, 50)}.")
     labels = [column.labels for column in learnt]
     values = {j: column.values for j, column in enumerate(learnt) if column.values is not None}
-    return labels, Table(codes, _count_levels(labels), values, weights)
+    scores = {j: column.scores for j, column in enumerate(learnt) if column.scores is not None}
+    return labels, Table(codes, _count_levels(labels), values, weights, scores)
 
 
 def _learn_column(
@@ -159,12 +161,16 @@ def _learn_column(
         codes[:] = np.where(cells.index == 0, MISSING, 0)
         return _Column(found[:2].copy(), None, cells.as_floats(), far=far_values(found))
     _check_levels(cells.name, len(used))
-    by_label = used[label_order(found)]
+    scores = cells.ranks
+    if wanted is None and found.dtype.kind in "iu" and not cells.declared_categorical:
+        scores = cells.distinct.astype(np.float64)
+    by_label = used[level_order(found, None if scores is None else scores[used])]
     by_frequency = by_label[(-counts[by_label]).argsort(kind="stable")]
     lookup = np.full(size, MISSING, dtype=np.int16)
     lookup[by_frequency + 1] = np.arange(len(used))
     _recode(cells.index, lookup, codes)
-    return _Column(found, cells.distinct[by_frequency])
+    scores = scores[by_frequency] if scores is not None and len(used) else None
+    return _Column(found, cells.distinct[by_frequency], scores=scores)
 
 
 @jit
@@ -208,7 +214,8 @@ def encode_table(
             raise ValueError(
                 f"Column '{cells.name}' held numbers in fit, but now has text: {listed(text, 3)}."
             )
-    return Table(codes, _count_levels(schema.labels), values, read_weights(sample_weight, n_rows))
+    weights = read_weights(sample_weight, n_rows)
+    return Table(codes, _count_levels(schema.labels), values, weights, schema.scores)
 
 
 def check_columns(estimator: BaseEstimator, X: Any) -> Any:

@@ -36,13 +36,15 @@ _TIMES = (
 class Cells:
     """One column: row ``i`` holds ``distinct[index[i] - 1]``, and index 0 is a missing cell.
 
-    ``distinct`` is of booleans, integers, floats or objects, and may hold unused values.
+    ``distinct`` is of booleans, integers, floats or objects, and may hold unused values. An ordered
+    Categorical has the declared position of each in ``ranks``.
     """
 
     name: str
     index: np.ndarray
     distinct: np.ndarray
     declared_categorical: bool = False
+    ranks: np.ndarray | None = None
 
     @property
     def is_numeric(self) -> bool:
@@ -106,7 +108,9 @@ def split_columns(X: Any) -> list[Any]:
     return [_from_series(column) for column in nw.from_native(X, eager_only=True).iter_columns()]
 
 
-def _from_series(series: nw.Series) -> np.ndarray:
+def _from_series(series: nw.Series) -> Any:
+    if isinstance(series.dtype, nw.Enum):
+        return pd.Categorical(series.to_numpy(), series.dtype.categories, ordered=True)
     if series.dtype.is_integer() and series.null_count():  # Floats would merge large codes.
         return np.array(series.to_list(), dtype=object)
     return series.to_numpy()
@@ -168,15 +172,18 @@ def read_cells(name: str, column: Any) -> Cells:
         index, distinct = pd.factorize(column)
     except TypeError:  # Lists or dicts in cells are labels like any other.
         index, distinct = pd.factorize(pd.Series(column).map(str, na_action="ignore"))
+    declared = isinstance(column.dtype, pd.CategoricalDtype)
+    ranks = distinct.codes.astype(np.float64) if declared and column.ordered else None
     distinct = np.asarray(distinct)
     if distinct.dtype.kind in "mM":
         raise _dates_error(name)
     if distinct.dtype.kind not in "biuf":
         merged, distinct = _plain_values(name, distinct)
         index = np.append(merged, -1)[index]
+        ranks = None if ranks is None else ranks[np.unique(merged, return_index=True)[1]]
     if distinct.dtype.kind == "f":
         distinct = _plain_floats(name, distinct)
-    return Cells(name, index + 1, distinct, isinstance(column.dtype, pd.CategoricalDtype))
+    return Cells(name, index + 1, distinct, declared, ranks)
 
 
 def _plain_values(name: str, distinct: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -19,22 +19,40 @@ class Schema:
 
     ``labels[j][code]`` is the user's label; ``labels[j]`` is None for a continuous column, and
     empty for one that is left out. Codes go by falling frequency, so spelling does not matter.
+    ``scores[j][code]`` is the number that a code of an ordered column stands for: the label itself
+    for whole numbers, and the declared position for an ordered Categorical.
     """
 
     names: tuple[str, ...]
     labels: list[np.ndarray | None]
     has_target: bool
+    scores: dict[int, np.ndarray] = field(default_factory=dict)
 
     def to_state(self) -> State:
-        return {"names": self.names, "labels": self.labels, "has_target": self.has_target}
+        return {
+            "names": self.names,
+            "labels": self.labels,
+            "has_target": self.has_target,
+            "scores": self.scores,
+        }
 
     @classmethod
     def from_state(cls, state: State) -> Schema:
-        return cls(state["names"], state["labels"], state["has_target"])
+        return cls(state["names"], state["labels"], state["has_target"], state.get("scores", {}))
 
     @property
     def n_features(self) -> int:
         return len(self.names) - self.has_target
+
+    def order(self, column: int) -> np.ndarray:
+        """Return a categorical column's codes in the order to show: declared, or else sorted."""
+        labels = self.labels[column]
+        assert labels is not None
+        return level_order(labels, self.scores.get(column % len(self.names)))
+
+    def ordered_labels(self, column: int) -> np.ndarray | None:
+        labels = self.labels[column]
+        return None if labels is None else labels[self.order(column)]
 
     def sorted_labels(self, column: int) -> np.ndarray | None:
         labels = self.labels[column]
@@ -55,6 +73,12 @@ def label_order(labels: np.ndarray) -> np.ndarray:
     return np.array(sorted(range(len(keys)), key=keys.__getitem__), dtype=np.intp)
 
 
+def level_order(labels: np.ndarray, scores: np.ndarray | None) -> np.ndarray:
+    """Return the indices that sort labels by their scores, if they have any."""
+    order = label_order(labels)
+    return order if scores is None else order[scores[order].argsort(kind="stable")]
+
+
 @dataclass(frozen=True)
 class Table:
     """Encoded columns.
@@ -69,12 +93,15 @@ class Table:
         The float64 values of each continuous column, NaN where missing.
     weights : float64 array of shape (n_rows,)
         Frequencies; all ones if the user gave none.
+    scores : dict
+        For each ordered column, the float64 number that each code stands for.
     """
 
     codes: np.ndarray
     n_levels: np.ndarray
     values: dict[int, np.ndarray]
     weights: np.ndarray
+    scores: dict[int, np.ndarray] = field(default_factory=dict)
 
     def to_state(self) -> State:
         return {
@@ -82,11 +109,18 @@ class Table:
             "n_levels": self.n_levels,
             "values": self.values,
             "weights": self.weights,
+            "scores": self.scores,
         }
 
     @classmethod
     def from_state(cls, state: State) -> Table:
-        return cls(state["codes"], state["n_levels"], state["values"], state["weights"])
+        return cls(
+            state["codes"],
+            state["n_levels"],
+            state["values"],
+            state["weights"],
+            state.get("scores", {}),
+        )
 
     @property
     def n_columns(self) -> int:
@@ -98,12 +132,16 @@ class Table:
 
     def take_rows(self, rows: np.ndarray) -> Table:
         values = {j: column[rows] for j, column in self.values.items()}
-        return Table(self.codes.take(rows, axis=1), self.n_levels, values, self.weights[rows])
+        codes = self.codes.take(rows, axis=1)
+        return Table(codes, self.n_levels, values, self.weights[rows], self.scores)
 
     def take_columns(self, columns: Sequence[int] | np.ndarray) -> Table:
         columns = np.asarray(columns, dtype=np.intp)
-        values = {i: self.values[j] for i, j in enumerate(columns.tolist()) if j in self.values}
-        return Table(self.codes[columns], self.n_levels[columns], values, self.weights)
+        values, scores = (
+            {i: each[j] for i, j in enumerate(columns.tolist()) if j in each}
+            for each in (self.values, self.scores)
+        )
+        return Table(self.codes[columns], self.n_levels[columns], values, self.weights, scores)
 
     def without_empty_rows(self) -> Table:
         """Drop the rows that have no weight or no value."""
@@ -152,4 +190,4 @@ class Table:
         for j, column in self.values.items():
             codes[j] = np.where(np.isnan(column), MISSING, np.searchsorted(edges[j], column))
             n_levels[j] = len(edges[j]) + 1
-        return Table(codes, n_levels, {}, self.weights)
+        return Table(codes, n_levels, {}, self.weights, self.scores)
