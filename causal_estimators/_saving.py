@@ -1,0 +1,48 @@
+"""The saved format, and every migration from an older one.
+
+A saved estimator is a dict of its parameters, its public attributes and the state of each private
+part. A part writes its own keys in ``to_state``, so renaming a field changes no file. A change to
+the keys or to their meaning raises ``FORMAT_VERSION``, and adds a migration here.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, Protocol, Self
+
+FORMAT_VERSION = 1
+
+State = dict[str, Any]
+
+
+class Part(Protocol):
+    """Something fitted that is saved as plain values and arrays."""
+
+    def to_state(self) -> Any: ...
+
+    @classmethod
+    def from_state(cls, state: Any) -> Self: ...
+
+
+# ``_MIGRATIONS[n]`` turns a state of format n, fitted or not, into format n + 1, in place.
+_MIGRATIONS: dict[int, Callable[[State], None]] = {}
+
+
+def save(attributes: State, parts: dict[str, type[Part]]) -> State:
+    """Return an estimator's attributes in the current format."""
+    states = {name: attributes[name].to_state() for name in parts if name in attributes}
+    return {**attributes, **states, "_format_version": FORMAT_VERSION}
+
+
+def load(saved: State, parts: dict[str, type[Part]]) -> State:
+    """Return the attributes of an estimator that was saved in this format or an older one."""
+    state = dict(saved)
+    version = state.pop("_format_version")
+    if version > FORMAT_VERSION:
+        raise ValueError(
+            f"This model was saved in format {version}, but this version of causal_estimators "
+            f"reads formats up to {FORMAT_VERSION}. Upgrade the package."
+        )
+    for older in range(version, FORMAT_VERSION):
+        _MIGRATIONS[older](state)
+    return state | {name: parts[name].from_state(state[name]) for name in parts if name in state}
