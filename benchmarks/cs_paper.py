@@ -42,7 +42,7 @@ ERRORS = ("EE", "ME", "ED", "MD", "RD")
 
 def without_blockers():
     """Let every set pass the blocker condition, but keep the pruning that this package adds."""
-    target = "causal_estimators.combining_stage._adjacency.minimal_blockers"
+    target = "causal_estimators.combining_stage._skeleton._adjacency.minimal_blockers"
     return mock.patch(target, return_value=np.empty((0, 1), dtype=np.uint64))
 
 

@@ -16,9 +16,8 @@ from ._base import check_between, check_integer, check_n_jobs
 from ._runtime import Workers
 from ._table import Table, warn
 from .combining_stage import CombiningStageEstimator
-from .combining_stage._explanation import Explanation
-from .combining_stage._knowledge import Knowledge
-from .combining_stage._preparation import name_order
+from .combining_stage._answers._explanation import Explanation
+from .combining_stage._search import Search, name_order
 
 __all__ = ["Explanation", "edge_confidence"]
 
@@ -27,8 +26,7 @@ _ROUND = 10
 
 
 class _Study(NamedTuple):
-    model: CombiningStageEstimator
-    knowledge: Knowledge
+    search: Search
     table: Table
     n_rows: int
 
@@ -92,13 +90,10 @@ def edge_confidence(
     check_integer(n_resamples, "n_resamples", 1)
     check_between(fraction, "fraction", 0, 1)
     check_n_jobs(n_jobs)
-    # One whole fit encodes the table, and gives each warning about its columns once.
-    model = clone(estimator).fit(X, y, sample_weight)
-    names = np.array(model.graph_.nodes, dtype=object)
-    columns = name_order(model.graph_.nodes)
-    table = model._table.take_columns(columns).unit_rows().take_columns(np.argsort(columns))
-    del model._table  # Workers need the rows only once.
-    study = _Study(model, model._knowledge(), table, max(round(fraction * table.n_rows), 1))
+    search, table = clone(estimator)._prepare(X, y, sample_weight)
+    names, columns = np.array(search.names, dtype=object), name_order(search.names)
+    table = table.take_columns(columns).unit_rows().take_columns(np.argsort(columns))
+    study = _Study(search, table, max(round(fraction * table.n_rows), 1))
     seeds = check_random_state(random_state).randint(2**31 - 1, size=n_resamples)
 
     arrows, lines = np.zeros((2, len(names), len(names)), dtype=np.int32)
@@ -131,10 +126,9 @@ def _resample_all(study: _Study, seeds: np.ndarray) -> list[tuple[np.ndarray, np
 
 def _resample(study: _Study, seed: int) -> tuple[np.ndarray, np.ndarray, bool]:
     """Return one subsample's arrows and lines, and whether its search ran out of tests."""
-    model, rng = study.model, np.random.default_rng(seed)
+    rng = np.random.default_rng(seed)
     table = study.table.take_rows(np.sort(rng.permutation(study.table.n_rows)[: study.n_rows]))
-    aside = model._grounds.aside
-    found, tester = model._search(table, model._bind(table), study.knowledge, aside, alone=True)
+    found, tester = study.search.run(table)
     directed, undirected = (
         np.array(edges, dtype=np.intp).reshape(-1, 2)
         for edges in (found.marks.directed_edges(), found.marks.undirected_edges())

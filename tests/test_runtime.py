@@ -71,7 +71,9 @@ JOBS = {
 
 @pytest.fixture(autouse=True)
 def _share_out_the_smallest_batch(monkeypatch):
-    monkeypatch.setattr("causal_estimators.combining_stage._testing._MIN_PARALLEL_SECONDS", 0)
+    monkeypatch.setattr(
+        "causal_estimators.combining_stage._skeleton._testing._MIN_PARALLEL_SECONDS", 0
+    )
     monkeypatch.setattr("causal_estimators.hlc._learning._WORTH_PROCESSES", 0)
     monkeypatch.setattr("causal_estimators.hlc._search._WORTH_SHARING", 0)
 

@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
+from .._dependence._linear import complete_rows
 from .._runtime import public
-from .._table import MISSING, Table, learn_columns, listed
+from .._table import Table, learn_columns, listed
 from .._table._reading import as_table, read_target, read_weights, split_columns
 
 _MAX_REPEATED_ROWS = 50_000_000
@@ -39,10 +40,8 @@ class BoundTest:
 
     # A guess at the time of one test. It decides how work is shared out, never a result.
     seconds_per_test = 1e-3
-    # False for an oracle, to which constant and copied columns are like any other.
-    reads_data = True
     # True if a conditioning column costs next to no power, so that a needless test risks little.
-    keeps_power = False
+    conditioning_is_cheap = False
 
     def log_p(self, x: int, y: int, given: np.ndarray) -> float:
         """Return the log p-value, or ``UNINFORMATIVE``."""
@@ -79,6 +78,9 @@ class CITest(BaseEstimator):
     A test holds settings only, so that it can be cloned and grid-searched; each ``fit`` binds
     its data anew. To write one, subclass this and implement :meth:`p_value`.
     """
+
+    # False for an oracle, to which constant and copied columns are like any other.
+    _reads_data = True
 
     def p_value(self, x: Any, y: Any, z: Any = None) -> float:
         """Test whether x is independent of y given z.
@@ -133,11 +135,6 @@ def refuse_columns(test: CITest, names: Sequence[str], unfit: np.ndarray, advice
     if unfit.any():
         culprits = listed(names[j] for j in np.flatnonzero(unfit).tolist())
         raise ValueError(f"{type(test).__name__} cannot handle {culprits}: {advice}")
-
-
-def complete_rows(table: Table, columns: Sequence[int]) -> np.ndarray:
-    """Return the mask of rows that have all of these columns."""
-    return (table.codes[list(columns)] != MISSING).all(axis=0)
 
 
 def repeat_rows(table: Table) -> Table:

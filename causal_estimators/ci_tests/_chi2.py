@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from .._runtime import jit
 
 
@@ -37,3 +39,12 @@ def chi2_log_sf(statistic: float, dof: float) -> float:
         if abs(c * d - 1) < 1e-15:
             break
     return log_front + math.log(fraction)
+
+
+@jit
+def rounded_log_sf(statistic: float, dof: float) -> float:
+    """Return a log p-value to seven digits, which the order of a sum does not reach.
+
+    The search breaks exact ties by rule, so rounding noise must not turn them into near ones.
+    """
+    return float(np.float32(chi2_log_sf(statistic, dof)))

@@ -6,13 +6,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from .._dependence._linear import centre, eliminate, products, scaled_values, stratify
+from .._dependence._logistic import association
 from .._runtime import jit, public
 from .._table import Table
 from ._base import UNINFORMATIVE, BoundTest, CITest
+from ._chi2 import rounded_log_sf
 from ._counts import GSquare
 from ._fisher_z import BoundFisherZ
-from ._logistic import association
-from ._regression import centre, dot, residualise, rounded_log_sf, scaled_values, stratify
 
 
 @public("causal_estimators.ci_tests")
@@ -97,10 +98,11 @@ def _explained(
     for s in range(len(starts) - 1):
         stratum = rows[starts[s] : starts[s + 1]]
         without, total, _ = centre(values, columns, stratum, weights, one_group)
-        n_before = 1 + residualise(without, n_given)
         with_y, _, n_groups = centre(values, columns, stratum, weights, groups)
-        n_after = n_groups + residualise(with_y, last)
-        before, after = dot(without[last], without[last]), dot(with_y[last], with_y[last])
+        without, with_y = products(without), products(with_y)
+        n_before = 1 + eliminate(without, last + 1, n_given)
+        n_after = n_groups + eliminate(with_y, last + 1, last)
+        before, after = without[last, last], with_y[last, last]
         if before > 0 and n_before < n_after < total:
             statistic += (total - n_before) * (1 - after / before)
             dof += n_after - n_before

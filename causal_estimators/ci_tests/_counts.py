@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from .._dependence._counting import Cells, Counter, count_cells, make_cells, make_counter
 from .._runtime import bare_jit, jit, public
 from .._table import Table
-from .._table._counting import Counter, Tally, count_cells, make_counter, make_tally
 from ._base import UNINFORMATIVE, Batch, BoundTest, CITest, refuse_columns
 from ._chi2 import chi2_log_sf
 
@@ -80,7 +80,7 @@ class _BoundCounts(BoundTest):
         results = np.full(len(batch.sets), np.nan)
         margins = np.zeros((2, self.counter.n_levels.max()))
         settings = (self.pearson, self.full_dof, self.scale, self.n_log_n)
-        _run(self.counter, make_tally(self.counter), margins, *settings, *batch, log_alpha, results)
+        _run(self.counter, make_cells(self.counter), margins, *settings, *batch, log_alpha, results)
         return results
 
 
@@ -101,10 +101,10 @@ def _n_log_n(n: float, scale: float, table: np.ndarray) -> int:
 
 @bare_jit
 def _statistic(
-    tally: Tally, n_cells: int, margins: np.ndarray, pearson: bool, scale: float, table: np.ndarray
+    found: Cells, n_cells: int, margins: np.ndarray, pearson: bool, scale: float, table: np.ndarray
 ) -> tuple[float, int]:
     """Return the statistic and the observed degrees of freedom. ``margins`` stays zero."""
-    cells, counts = tally.cells, tally.counts
+    cells, counts = found.codes, found.counts
     total, dof, begin = 0, 0, 0
     while begin < n_cells:
         end, n, n_x, n_y = begin, 0.0, 0, 0
@@ -136,7 +136,7 @@ def _statistic(
 @bare_jit
 def _run(
     counter: Counter,
-    tally: Tally,
+    found: Cells,
     margins: np.ndarray,
     pearson: bool,
     full_dof: bool,
@@ -152,8 +152,8 @@ def _run(
     for pair in range(len(xs)):
         x, y = xs[pair], ys[pair]
         for s in range(starts[pair], starts[pair + 1]):
-            n_cells = count_cells(counter, x, y, sets[s], tally)
-            statistic, observed = _statistic(tally, n_cells, margins, pearson, scale, n_log_n)
+            n_cells = count_cells(counter, x, y, sets[s], found)
+            statistic, observed = _statistic(found, n_cells, margins, pearson, scale, n_log_n)
             dof = float(observed)
             if full_dof:
                 dof = (counter.n_levels[x] - 1.0) * (counter.n_levels[y] - 1.0)

@@ -27,6 +27,8 @@ class DSeparation(CITest):
         The DAG, as ``(cause, effect)`` pairs of column names. A column in no edge is isolated.
     """
 
+    _reads_data = False
+
     def __init__(self, edges: Any):
         self.edges = edges
 
@@ -39,7 +41,6 @@ class DSeparation(CITest):
 
 class _BoundOracle(BoundTest):
     seconds_per_test = 2e-5
-    reads_data = False
 
     def __init__(self, dag: PDAG):
         self.parents, self.children = dag._marks.parents, dag._marks.children

@@ -7,18 +7,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .._runtime import jit, public
-from .._table import MISSING, Table
-from ._base import UNINFORMATIVE, Batch, BoundTest, CITest, refuse_columns
-from ._regression import (
+from .._dependence._linear import (
     DETERMINED,
     centre,
-    dot,
-    residualise,
-    rounded_log_sf,
+    eliminate,
+    gather,
+    products,
     scaled_values,
     stratify,
 )
+from .._runtime import jit, public
+from .._table import MISSING, Table
+from ._base import UNINFORMATIVE, Batch, BoundTest, CITest, refuse_columns
+from ._chi2 import rounded_log_sf
 
 
 @public("causal_estimators.ci_tests")
@@ -47,7 +48,7 @@ class FisherZ(CITest):
 class BoundFisherZ(BoundTest):
     """Complete columns are tested from one matrix of their products; others from their rows."""
 
-    keeps_power = True
+    conditioning_is_cheap = True
 
     def __init__(self, table: Table):
         values, self.total = scaled_values(table), float(table.weights.sum())
@@ -70,16 +71,18 @@ class BoundFisherZ(BoundTest):
     def log_p(self, x: int, y: int, given: np.ndarray) -> float:
         columns = np.array([*given, x, y])
         if not self.has_gaps[columns].any():
-            return _from_products(self.products, self.total, columns)
+            return _log_p(self.products[columns[:, None], columns], self.total)
         rows, _ = stratify(self.table, columns.tolist(), by=())
         one_group = np.zeros(self.table.n_rows, dtype=np.int16)
         block, total, _ = centre(self.values, columns, rows, self.table.weights, one_group)
-        rank, u, v = residualise(block, len(given)), block[-2], block[-1]
-        return _log_p(dot(u, u), dot(u, v), dot(v, v), total - rank)
+        return _log_p(products(block), total)
 
 
 @jit
-def _log_p(xx: float, xy: float, yy: float, n_free: float) -> float:
+def _log_p(gram: np.ndarray, total: float) -> float:
+    """Test the last two columns given the others, from their products."""
+    n_free = total - eliminate(gram, len(gram), len(gram) - 2)
+    xx, xy, yy = gram[-2, -2], gram[-1, -2], gram[-1, -1]
     if xx <= 0 or yy <= 0 or n_free <= 3:
         return UNINFORMATIVE
     r = min(abs(xy) / math.sqrt(xx * yy), 1 - DETERMINED)
@@ -87,28 +90,8 @@ def _log_p(xx: float, xy: float, yy: float, n_free: float) -> float:
 
 
 @jit
-def _from_products(products: np.ndarray, total: float, columns: np.ndarray) -> float:
-    """Test the last two columns given the others, by Gaussian elimination."""
-    n = len(columns)
-    left = np.empty((n, n))
-    for a in range(n):
-        for b in range(a + 1):
-            left[a, b] = products[columns[a], columns[b]]
-    for k in range(n):
-        if left[k, k] <= DETERMINED * products[columns[k], columns[k]]:
-            left[k, k] = 0.0
-        elif k < n - 2:
-            total -= 1
-            for a in range(k + 1, n):
-                slope = left[a, k] / left[k, k]
-                for b in range(k + 1, a + 1):
-                    left[a, b] -= slope * left[b, k]
-    return _log_p(left[n - 2, n - 2], left[n - 1, n - 2], left[n - 1, n - 1], total)
-
-
-@jit
 def _run(
-    products: np.ndarray,
+    gram: np.ndarray,
     total: float,
     xs: np.ndarray,
     ys: np.ndarray,
@@ -118,12 +101,13 @@ def _run(
     results: np.ndarray,
 ) -> None:
     order = sets.shape[1]
-    columns = np.empty(order + 2, dtype=np.int64)
+    columns, left = np.empty(order + 2, dtype=np.int64), np.empty((order + 2, order + 2))
     for pair in range(len(xs)):
         columns[order], columns[order + 1] = xs[pair], ys[pair]
         for s in range(starts[pair], starts[pair + 1]):
             for j in range(order):
                 columns[j] = sets[s, j]
-            results[s] = _from_products(products, total, columns)
+            gather(gram, columns, left)
+            results[s] = _log_p(left, total)
             if results[s] > log_alpha:
                 break

@@ -11,10 +11,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from .._base import check_integer
+from .._dependence._linear import stratify
 from .._runtime import jit, public
 from .._table import Table
 from ._base import UNINFORMATIVE, BoundTest, CITest, refuse_columns
-from ._regression import rounded_log_sf, stratify
+from ._chi2 import rounded_log_sf
 
 _MAX_LEVELS, _MAX_DEGREE, _MAX_COMPONENTS = 20, 20, 2000
 _ROWS_PER_COMPONENT = 6

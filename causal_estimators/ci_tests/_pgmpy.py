@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._dependence._linear import stratify
 from .._runtime import public
 from .._table import Table, listed
 from ._base import UNINFORMATIVE, BoundTest, CITest, refuse_columns, repeat_rows
-from ._regression import stratify
 
 # The first reads no data. The second's hypothesis is dependence, so its p-value means the reverse.
 _UNFIT = ("independence_match", "pearsonr_equivalence")

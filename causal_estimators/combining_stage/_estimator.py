@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -10,26 +9,22 @@ import numpy as np
 import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_selection import SelectorMixin
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
-from tqdm import tqdm
 
 from .._base import TableEstimator, check_between, check_flag, check_integer, check_n_jobs
-from .._runtime import Workers, public
+from .._dependence._families import Family, fit_network
+from .._runtime import public
 from .._table import Table, listed, select_columns, warn
 from .._table._encoding import check_columns
-from ..ci_tests._base import BoundTest, bind
 from ..graph import PDAG
 from ..graph._marks import edges_of
-from . import _network
-from ._algorithm import Discovery, Settings, combining_stage
-from ._effect import effects
+from ._answers._effect import effects
+from ._answers._explanation import Explanation, Grounds, explain
+from ._answers._likelihood import log_likelihood
+from ._answers._pgmpy import to_pgmpy
 from ._evidence import Evidence
-from ._explanation import Explanation, Grounds, explain
-from ._families import Family
-from ._knowledge import Knowledge, read_knowledge
-from ._preparation import Aside, default_test, name_order, set_aside
-from ._testing import Tester, default_budget
+from ._search import Search, name_order
 
 
 @public("causal_estimators")
@@ -173,54 +168,24 @@ class CombiningStageEstimator(SelectorMixin, TableEstimator):
             This estimator.
         """
         with self._fitting():
-            self._check_parameters()
-            self._table = self._learn_table(X, y, sample_weight)
-            association = self._discover(self._table, self._schema.names)
-            self.support_ = self._select_features(association)
+            search, self._table = self._prepare(X, y, sample_weight)
+            self.support_ = self._select_features(self._discover(search))
         return self
 
-    def _check_parameters(self) -> None:
+    def _prepare(self, X: Any, y: Any, sample_weight: Any) -> tuple[Search, Table]:
         check_between(self.significance_level, "significance_level", 0, 1)
         for name in ("k", "max_cond_vars", "max_tests"):
             check_integer(getattr(self, name), name, 0, optional=True)
         check_flag(self.blocker_condition, "blocker_condition")
         check_flag(self.refine, "refine")
         check_n_jobs(self.n_jobs)
+        table = self._learn_table(X, y, sample_weight)
+        return Search(self, table, self._schema.names), table
 
-    def _settings(self, n_columns: int) -> Settings:
-        k = n_columns if self.k is None else min(self.k, n_columns)
-        state = 0 if self.random_state is None else self.random_state
-        return Settings(
-            k=k if self.blocker_condition else None,
-            max_order=n_columns if self.max_cond_vars is None else self.max_cond_vars,
-            seed=check_random_state(state).randint(2**31 - 1) if self.refine else None,
-        )
-
-    def _knowledge(self) -> Knowledge:
-        names = self._schema.names
-        return read_knowledge(names, self.required_edges, self.forbidden_edges, self.tiers)
-
-    def _bind(self, table: Table) -> BoundTest:
-        test = default_test(table) if self.ci_test is None else self.ci_test
-        return bind(test, table, self._schema.names)
-
-    def _search(
-        self, table: Table, test: BoundTest, knowledge: Knowledge, aside: Aside, *, alone: bool
-    ) -> tuple[Discovery, Tester]:
-        """Run the algorithm, changing nothing here; ``alone`` means no workers and no progress."""
-        names = self._schema.names
-        budget = default_budget(len(names), test) if self.max_tests is None else int(self.max_tests)
-        log_alpha, settings = math.log(self.significance_level), self._settings(len(names))
-        progress = tqdm(desc="Combining Stage", unit=" tests", disable=alone or not self.verbose)
-        with Workers(test, 1 if alone else self.n_jobs) as workers, progress:
-            tester = Tester(workers, name_order(names), log_alpha, budget, progress)
-            return combining_stage(table, tester, knowledge, aside, settings), tester
-
-    def _discover(self, table: Table, names: tuple[str, ...]) -> np.ndarray:
+    def _discover(self, search: Search) -> np.ndarray:
         """Set the graph and its grounds; return each column's marginal log p with the last."""
-        knowledge, test = self._knowledge(), self._bind(table)
-        aside = set_aside(table, names, knowledge) if test.reads_data else {}
-        found, tester = self._search(table, test, knowledge, aside, alone=False)
+        names = search.names
+        found, tester = search.run(self._table, self.n_jobs, self.verbose)
         if len(tester.unfinished):
             warn(
                 f"The search used up its budget after {tester.n_tests:,} tests, so the graph may "
@@ -230,11 +195,11 @@ class CombiningStageEstimator(SelectorMixin, TableEstimator):
                 ConvergenceWarning,
             )
         self.graph_ = PDAG._from_marks(names, found.marks)
-        self.adjacency_matrix_ = found.marks.to_matrix()
+        self.adjacency_matrix_ = self.graph_.adjacency_matrix()
         self.n_ci_tests_, self.n_ci_tests_skipped_ = tester.n_tests, tester.n_skipped
         self._evidence = found.evidence
-        required = {(min(edge), max(edge)) for edge in edges_of(knowledge.required)}
-        self._grounds = Grounds(found.reasons, required, aside)
+        required = {(min(edge), max(edge)) for edge in edges_of(search.knowledge.required)}
+        self._grounds = Grounds(found.reasons, required, search.knowledge.left_out)
         return found.marginal_log_p[-1]
 
     def _select_features(self, log_p: np.ndarray) -> np.ndarray:
@@ -264,7 +229,7 @@ class CombiningStageEstimator(SelectorMixin, TableEstimator):
 
     @cached_property
     def _families(self) -> list[Family]:
-        return _network.fit_network(self._table, self.graph_.to_dag()._marks)
+        return fit_network(self._table, self.graph_.to_dag()._marks)
 
     def _get_support_mask(self) -> np.ndarray:
         check_is_fitted(self)
@@ -303,7 +268,7 @@ class CombiningStageEstimator(SelectorMixin, TableEstimator):
             Finite log-likelihoods.
         """
         table = self._encode(X, y)
-        return _network.log_likelihood(self._families, table)
+        return log_likelihood(self._families, table)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return the mean of :meth:`score_samples`, by which graphs can be compared.
@@ -325,7 +290,7 @@ class CombiningStageEstimator(SelectorMixin, TableEstimator):
         table = self._encode(X, y, sample_weight).without_empty_rows()
         if not table.n_rows:
             return 0.0
-        scores = _network.log_likelihood(self._families, table)
+        scores = log_likelihood(self._families, table)
         return float(np.average(scores, weights=table.weights))
 
     def explain(self, a: str, b: str) -> Explanation:
@@ -386,4 +351,4 @@ class CombiningStageEstimator(SelectorMixin, TableEstimator):
             For a categorical or a continuous table; pgmpy has no model for a mixed one.
         """
         check_is_fitted(self)
-        return _network.to_pgmpy(self._families, self._schema)
+        return to_pgmpy(self._families, self._schema)

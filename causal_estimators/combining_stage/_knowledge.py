@@ -1,9 +1,9 @@
-"""What the analyst already knows, checked and turned into two matrices."""
+"""What the analyst already knows, checked and turned into matrices."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -14,13 +14,39 @@ from ..graph import PDAG
 
 @dataclass(frozen=True)
 class Knowledge:
-    """``required[i, j]`` demands the arrow i -> j, and ``forbidden[i, j]`` rules it out."""
+    """``required[i, j]`` demands the arrow i -> j, and ``forbidden[i, j]`` rules it out.
+
+    ``left_out`` has the columns that stay out of the search: it maps a copy to its original, and
+    a constant column to None.
+    """
 
     required: np.ndarray
     forbidden: np.ndarray
+    left_out: dict[int, int | None] = field(default_factory=dict)
 
     def take(self, columns: np.ndarray) -> Knowledge:
-        return Knowledge(self.required[columns][:, columns], self.forbidden[columns][:, columns])
+        node = np.argsort(columns).tolist()
+        left_out = {node[a]: None if b is None else node[b] for a, b in self.left_out.items()}
+        required, forbidden = (m[columns][:, columns] for m in (self.required, self.forbidden))
+        return Knowledge(required, forbidden, left_out)
+
+    @property
+    def allowed(self) -> np.ndarray:
+        """Where the search may put i -> j."""
+        allowed, left_out = ~self.forbidden, list(self.left_out)
+        allowed[left_out] = allowed[:, left_out] = False
+        np.fill_diagonal(allowed, False)
+        return allowed | self.required
+
+    @property
+    def joinable(self) -> np.ndarray:
+        return (allowed := self.allowed) | allowed.T
+
+    @property
+    def copies(self) -> list[tuple[int, int]]:
+        """Each (copy, original) that may be joined."""
+        pairs = [(a, b) for a, b in self.left_out.items() if b is not None]
+        return [(a, b) for a, b in pairs if not (self.forbidden[a, b] and self.forbidden[b, a])]
 
     @property
     def forced(self) -> np.ndarray:

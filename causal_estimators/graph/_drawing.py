@@ -10,7 +10,8 @@ import networkx as nx
 import numpy as np
 
 from ._dot import label
-from ._marks import Edge, Marks, extension
+from ._equivalence import extension
+from ._marks import Edge, Marks
 
 try:
     from matplotlib import colormaps

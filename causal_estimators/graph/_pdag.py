@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._runtime import public
-from ._marks import Marks, equivalence_class, extension, extension_order
+from ._equivalence import equivalence_class, extension, extension_order
+from ._marks import Marks
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -60,10 +61,13 @@ class PDAG:
             if a == b or (a, b) in arrows or (b, a) in arrows:
                 pair = f"{self._nodes[a]!r} - {self._nodes[b]!r}"
                 raise ValueError(f"The undirected edge {pair} is a loop, or is also directed.")
-        self._marks = Marks(len(self._nodes), arrows, lines)
-        if len(extension_order(Marks(len(self._nodes), arrows))) < len(self._nodes):
-            on_cycle = [self._nodes[a] for a, b in sorted(arrows) if self._marks.reaches(b, a)]
-            raise ValueError(f"The directed edges form a cycle through {on_cycle}.")
+        self._marks = marks = Marks(len(self._nodes), arrows, lines)
+        # An edge holds one direction, so arrows both ways are looked for apart.
+        both_ways = {edge for edge in arrows if edge[::-1] in arrows}
+        if both_ways or len(extension_order(Marks(len(self._nodes), arrows))) < len(self._nodes):
+            on_cycle = sorted(both_ways | {(a, b) for a, b in arrows if marks.reaches(b, a)})
+            names = [self._nodes[a] for a, _ in on_cycle]
+            raise ValueError(f"The directed edges form a cycle through {names}.")
 
     @classmethod
     def _from_marks(cls, nodes: Iterable[str], marks: Marks) -> PDAG:

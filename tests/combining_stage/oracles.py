@@ -12,6 +12,8 @@ from tests.reference.causal import blank_table
 class Scripted(CITest):
     """Answers ``{"xy|z": p}`` for one-letter columns, 1e-5 to anything else, and keeps a log."""
 
+    _reads_data = False
+
     def __init__(self, answers, otherwise=lambda question: 1e-5):
         self.answers, self.otherwise, self.asked = answers, otherwise, []
 
@@ -23,7 +25,7 @@ class Scripted(CITest):
             return math.log(self.answers.get(question) or self.otherwise(question))
 
         bound = BoundTest()
-        bound.log_p, bound.reads_data = log_p, False
+        bound.log_p = log_p
         return bound
 
 

@@ -5,8 +5,12 @@ import pytest
 from scipy.special import gammaln
 
 from causal_estimators import CombiningStageEstimator
-from causal_estimators.combining_stage import _order_search
-from causal_estimators.combining_stage._scores import _log_gamma, family_score, make_scorer
+from causal_estimators.combining_stage._refinement import _climbing, _order_search
+from causal_estimators.combining_stage._refinement._scores import (
+    _log_gamma,
+    family_score,
+    make_scorer,
+)
 from causal_estimators.datasets import make_causal_data
 from causal_estimators.metrics import structural_hamming_distance
 from tests.reference.causal import table_evidence
@@ -78,8 +82,6 @@ def test_with_gaps_the_refined_graph_does_not_depend_on_the_order_of_the_table(k
 
 
 def test_a_full_cache_is_emptied_without_changing_the_result(monkeypatch):
-    from causal_estimators.combining_stage import _refinement
-
     table = make_causal_data(300, 7, mean_degree=3, random_state=0)[0]
     expected = CombiningStageEstimator(refine=True).fit(table).graph_
 
@@ -87,5 +89,5 @@ def test_a_full_cache_is_emptied_without_changing_the_result(monkeypatch):
         cache = _order_search.make_cache(n_nodes)
         return cache._replace(scores=cache.scores[: _order_search._MOST_NEW_FAMILIES + 40])
 
-    monkeypatch.setattr(_refinement, "make_cache", nearly_full)
+    monkeypatch.setattr(_climbing, "make_cache", nearly_full)
     assert CombiningStageEstimator(refine=True).fit(table).graph_ == expected

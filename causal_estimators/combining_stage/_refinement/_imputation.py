@@ -6,10 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._table import MISSING, Table
-from ..graph._marks import Marks
-from ._families import Family, columns_of
-from ._network import fit_network
+from ..._dependence._families import Family, columns_of, fit_network
+from ..._table import MISSING, Table
+from ...graph._marks import Marks
 
 _SWEEPS = 12
 

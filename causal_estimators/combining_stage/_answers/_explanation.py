@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-from .._runtime import public
-from .._saving import State
-from .._table import listed
-from ..ci_tests._base import UNINFORMATIVE
-from ..graph import PDAG
-from ._evidence import UNTESTED, Evidence
-from ._orientation import Reason
+from ..._runtime import public
+from ..._saving import State
+from ..._table import listed
+from ...ci_tests._base import UNINFORMATIVE
+from ...graph import PDAG
+from .._evidence import UNTESTED, Evidence
+from .._orientation._state import Reason
 
 # {a} and {b} are the ends, cause first; the numbers are the nodes that the reason involves.
 _DIRECTIONS = {
@@ -46,8 +46,8 @@ _GROUNDS = {
     "score.",
     "removed": "No test separated them (the weakest dependence was {test}), but refinement found "
     "a better score without the edge.",
-    "constant": "{aside} is constant, empty or an identifier, so it was left out of the search.",
-    "copy": "{aside} is a copy of {original}, which took its place in the search.",
+    "constant": "{left_out} is constant, empty or an identifier, so it was left out of the search.",
+    "copy": "{left_out} is a copy of {original}, which took its place in the search.",
 }
 
 
@@ -101,16 +101,16 @@ class Explanation:
 class Grounds:
     """What a fit knew besides its tests, by column number.
 
-    The pairs in ``reasons`` and ``required`` have the lower number first. ``aside`` maps a copy to
-    its original, and a constant column to None.
+    The pairs in ``reasons`` and ``required`` have the lower number first. ``left_out`` is as in
+    ``Knowledge``.
     """
 
     reasons: dict[tuple[int, int], Reason]
     required: set[tuple[int, int]]
-    aside: dict[int, int | None]
+    left_out: dict[int, int | None]
 
     def to_state(self) -> State:
-        return {"reasons": self.reasons, "required": self.required, "aside": self.aside}
+        return {"reasons": self.reasons, "required": self.required, "aside": self.left_out}
 
     @classmethod
     def from_state(cls, state: State) -> Grounds:
@@ -123,7 +123,7 @@ def explain(graph: PDAG, evidence: Evidence, grounds: Grounds, i: int, j: int) -
     edge = "->" if j in marks.children[i] else "<-" if j in marks.parents[i] else None
     edge = "--" if j in marks.lines[i] else edge
     kind, involved = grounds.reasons.get(pair, ("class", ()))
-    aside = [node for node in pair if node in grounds.aside]
+    left_out = [node for node in pair if node in grounds.left_out]
 
     given = p_value = informative = None
     details = {}
@@ -141,9 +141,12 @@ def explain(graph: PDAG, evidence: Evidence, grounds: Grounds, i: int, j: int) -
             reason = "dependent" if edge else "cycle" if kind == "cycle" else "removed"
     elif pair in grounds.required:
         reason = "required"
-    elif aside:
-        original = grounds.aside[aside[0]]
-        reason, details["aside"] = "constant" if original is None else "copy", quoted[aside[0]]
+    elif left_out:
+        original = grounds.left_out[left_out[0]]
+        reason, details["left_out"] = (
+            "constant" if original is None else "copy",
+            quoted[left_out[0]],
+        )
         details["original"] = "" if original is None else quoted[original]
     else:
         reason = "forbidden"

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from .._runtime import jit
-from ._regression import centre, dot, residualise
+from ._linear import centre, dot, eliminate, products, solve_slopes
 
 # A weak prior on the slopes, so that classes which do not overlap still have a fit.
 _RIDGE = 0.05
@@ -31,12 +31,13 @@ def association(
         stratum = rows[starts[s] : starts[s + 1]]
         (of_x, n_x), (of_y, n_y) = _renumber(x, stratum), _renumber(y, stratum)
         block, total, _ = centre(values, given, stratum, weights, one_group)
-        rank = residualise(block, len(given))
+        gram = products(block)
+        rank = eliminate(gram, len(given), len(given))
         if n_x > 1 and n_y > 1 and total > rank + 2:
             w = np.empty(len(stratum))
             for i in range(len(w)):
                 w[i] = weights[stratum[i]]
-            design = _design(block, rank, w, total)
+            design = _design(block, gram, rank, w, total)
             p, q = _chances(design, w, of_x, n_x), _chances(design, w, of_y, n_y)
             n_free = (n_x - 1) * (n_y - 1)
             statistic += n_free * _pearson_ratio(w, of_x, p, of_y, q) * (1 - (rank + 1) / total)
@@ -61,16 +62,17 @@ def _renumber(codes: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, int]:
 
 
 @jit
-def _design(block: np.ndarray, rank: int, w: np.ndarray, total: float) -> np.ndarray:
-    """Return a row of ones, then the non-zero rows of an orthogonal block at unit variance."""
-    design, k = np.empty((rank + 1, len(w))), 1
-    for i in range(len(w)):
-        design[0, i] = 1.0
+def _design(
+    block: np.ndarray, gram: np.ndarray, rank: int, w: np.ndarray, total: float
+) -> np.ndarray:
+    """Return a row of ones, then the non-zero residuals of an eliminated block at unit variance."""
+    design, k = np.ones((rank + 1, len(w))), 1
     for c in range(len(block)):
-        variance = dot(block[c], block[c]) / total
-        if variance > 0:
+        if gram[c, c] > 0:
             for i in range(len(w)):
-                design[k, i] = block[c, i] / math.sqrt(variance * w[i])
+                for b in range(c):
+                    block[c, i] -= gram[c, b] * block[b, i]
+                design[k, i] = block[c, i] / math.sqrt(gram[c, c] / total * w[i])
             k += 1
     return design
 
@@ -83,7 +85,7 @@ def _chances(design: np.ndarray, w: np.ndarray, classes: np.ndarray, n_classes: 
     """
     size, n = design.shape
     slopes, chances = np.zeros((n_classes, size)), np.empty((n_classes, n))
-    system, scratch = np.empty((size, size + 1)), np.empty(n)
+    system, scratch = np.zeros((size + 1, size + 1)), np.empty(n)
     for i in range(n):
         slopes[classes[i], 0] += w[i]
     for k in range(n_classes):
@@ -98,12 +100,12 @@ def _chances(design: np.ndarray, w: np.ndarray, classes: np.ndarray, n_classes: 
                 for i in range(n):
                     scratch[i] = w[i] * p[i] * (1 - p[i]) * design[a, i]
                 for b in range(a + 1):
-                    system[a, b] = system[b, a] = dot(scratch, design[b])
+                    system[a, b] = dot(scratch, design[b])
                 system[a, a] += _RIDGE
             for i in range(n):
                 scratch[i] = w[i] * ((classes[i] == k) - p[i])
             for a in range(size):
-                system[a, size] = dot(scratch, design[a]) - (a > 0) * _RIDGE * slopes[k, a]
+                system[size, a] = dot(scratch, design[a]) - (a > 0) * _RIDGE * slopes[k, a]
             gain += _step(system, rate, slopes[k])
         if gain < _TOLERANCE:
             break
@@ -131,19 +133,16 @@ def _softmax(design: np.ndarray, slopes: np.ndarray, chances: np.ndarray) -> Non
 
 @jit
 def _step(system: np.ndarray, rate: float, slopes: np.ndarray) -> float:
-    """Solve [curvature | gradient], move the slopes, and return the squared Newton decrement."""
+    """Move the slopes, and return the squared Newton decrement. The last row is the gradient."""
     size, gain, length = len(slopes), 0.0, 0.0
+    eliminate(system, size + 1, size)
     for k in range(size):
-        gain += system[k, size] ** 2 / system[k, k]
-        for a in range(size):
-            if a != k:
-                factor = system[a, k] / system[k, k]
-                for b in range(k, size + 1):
-                    system[a, b] -= factor * system[k, b]
+        gain += system[size, k] ** 2 * system[k, k]
+    solve_slopes(system, size, size)
     for k in range(size):
-        length += (system[k, size] / system[k, k]) ** 2
+        length += system[size, k] ** 2
     for k in range(size):
-        slopes[k] += rate * system[k, size] / system[k, k] / max(1, math.sqrt(length) / _MAX_STEP)
+        slopes[k] += rate * system[size, k] / max(1, math.sqrt(length) / _MAX_STEP)
     return gain
 
 

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from .._table import MISSING, Schema, Table, listed, warn
-from .._table._table import label_order
-from ..graph._marks import Marks
+from ..._dependence._linear import complete_rows, regress
+from ..._table import Schema, Table, listed, warn
+from ..._table._table import label_order
+from ...graph._marks import Marks
 
 _MAX_ADJUSTMENTS = 1024
 _MAX_DESIGN_CELLS = 200_000_000
@@ -72,7 +73,7 @@ def effects(
         estimate, margin = np.zeros((2, len(contrasts), len(outcome_labels)))
         if outcome not in parents:  # A cause has no effect on its own parent.
             data = table.take_columns([cause, outcome, *parents])
-            data = data.take_rows(np.flatnonzero((data.codes != MISSING).all(axis=0)))
+            data = data.take_rows(np.flatnonzero(complete_rows(data, range(data.n_columns))))
             y = (
                 data.values[1][:, None]
                 if 1 in data.values
@@ -173,10 +174,11 @@ def _regress(data: Table, y: np.ndarray, levels: np.ndarray) -> _Estimate:
     cause, y = centred(block(0, levels)), centred(y)
     blocks = [block(j, np.arange(data.n_levels[j])) for j in range(2, data.n_columns)]
     others = centred(np.hstack([cause[:, :0], *blocks]))
-    others /= np.linalg.norm(others, axis=0).clip(min=1e-300)
+    others /= np.abs(others).max(axis=0, initial=1e-300)
     # Frisch and Waugh: take the adjustment out of both sides.
     both = np.hstack([cause, y])
-    solution, _, rank, _ = np.linalg.lstsq(others, both, rcond=1e-10)
+    whole = np.hstack([others, both])
+    solution, rank = regress(whole.T @ whole, others.shape[1])
     x, y = np.hsplit(both - others @ solution, [cause.shape[1]])
     dof = n - rank - x.shape[1] - 1
     scale = np.linalg.norm(cause, axis=0).clip(min=1e-300)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._runtime import bare_jit, popcount
-from ._table import Table
+from .._table import Table
 
 # Past about this many cells, a pass over the rows beats one over bit sets for each cell.
 _MAX_BIT_CELLS = 3072
@@ -30,14 +30,14 @@ class Counter(NamedTuple):
     bits: np.ndarray
 
 
-class Tally(NamedTuple):
+class Cells(NamedTuple):
     """The non-zero cells of one table, stratum after stratum, and scratch space to find them.
 
-    ``cells[c]`` is (stratum, code of x, code of y), and ``counts[c]`` its weight. Within a
+    ``codes[c]`` is (stratum, code of x, code of y), and ``counts[c]`` its weight. Within a
     stratum, the cells of one code of x are together.
     """
 
-    cells: np.ndarray
+    codes: np.ndarray
     counts: np.ndarray
     masks: np.ndarray
     keys: np.ndarray
@@ -75,10 +75,10 @@ def make_counter(table: Table) -> Counter:
     )
 
 
-def make_tally(counter: Counter) -> Tally:
+def make_cells(counter: Counter) -> Cells:
     """Return scratch space for one thread, in proportion to the rows."""
     n_rows = counter.codes.shape[1]
-    return Tally(
+    return Cells(
         np.empty((n_rows + 1, 3), dtype=np.int32),
         np.empty(n_rows + 1),
         _aligned(_MAX_BIT_CELLS + 1, counter.bits.shape[1]),
@@ -89,8 +89,8 @@ def make_tally(counter: Counter) -> Tally:
 
 
 @bare_jit
-def count_cells(counter: Counter, x: int, y: int, given: np.ndarray, tally: Tally) -> int:
-    """Fill ``tally`` with the table of x by y in each stratum, and return its number of cells.
+def count_cells(counter: Counter, x: int, y: int, given: np.ndarray, found: Cells) -> int:
+    """Fill ``found`` with the table of x by y in each stratum, and return its number of cells.
 
     Rows that lack one of the columns are left out.
     """
@@ -100,15 +100,15 @@ def count_cells(counter: Counter, x: int, y: int, given: np.ndarray, tally: Tall
         size *= max(counter.n_levels[column], 2)
         has_bits &= counter.first_bits[column] >= 0
     if has_bits and size <= _MAX_BIT_CELLS:
-        return _count_by_bits(counter, x, y, given, tally)
-    if size < len(tally.dense):
-        return _count_by_scan(counter, x, y, given, tally)
-    return _count_by_sort(counter, x, y, given, tally)
+        return _count_by_bits(counter, x, y, given, found)
+    if size < len(found.dense):
+        return _count_by_scan(counter, x, y, given, found)
+    return _count_by_sort(counter, x, y, given, found)
 
 
 @bare_jit
-def _count_by_bits(counter: Counter, x: int, y: int, given: np.ndarray, tally: Tally) -> int:
-    bits, masks, cells, counts = counter.bits, tally.masks, tally.cells, tally.places
+def _count_by_bits(counter: Counter, x: int, y: int, given: np.ndarray, found: Cells) -> int:
+    bits, masks, cells, counts = counter.bits, found.masks, found.codes, found.places
     n_words, everything = bits.shape[1], bits[len(bits) - 1]
     # The strata are the rows begin..end of masks. Each column splits them; empty parts go.
     begin, end = 0, 1
@@ -153,14 +153,14 @@ def _count_by_bits(counter: Counter, x: int, y: int, given: np.ndarray, tally: T
                 count = counts[j] if j >= lowest else total
                 total -= count
                 cells[n_cells, 0], cells[n_cells, 1], cells[n_cells, 2] = stratum, i, j
-                tally.counts[n_cells] = count
+                found.counts[n_cells] = count
                 n_cells += count > 0
     return n_cells
 
 
 @bare_jit
-def _count_by_scan(counter: Counter, x: int, y: int, given: np.ndarray, tally: Tally) -> int:
-    keys, gaps, dense, cells = tally.keys[0], tally.keys[1], tally.dense, tally.cells
+def _count_by_scan(counter: Counter, x: int, y: int, given: np.ndarray, found: Cells) -> int:
+    keys, gaps, dense, cells = found.keys[0], found.keys[1], found.dense, found.codes
     n_rows, size = len(keys), 1
     for r in range(n_rows):
         keys[r] = gaps[r] = 0
@@ -182,22 +182,22 @@ def _count_by_scan(counter: Counter, x: int, y: int, given: np.ndarray, tally: T
             cells[n_cells, 0] = stratum = np.uint32(rest) // np.uint32(n_x)
             cells[n_cells, 1] = int(rest) - int(stratum) * n_x
             cells[n_cells, 2] = key - int(rest) * n_y
-            tally.counts[n_cells] = dense[key]
+            found.counts[n_cells] = dense[key]
             dense[key] = 0.0
             n_cells += 1
     return n_cells
 
 
 @bare_jit
-def _count_by_sort(counter: Counter, x: int, y: int, given: np.ndarray, tally: Tally) -> int:
-    codes, cells = counter.codes, tally.cells
-    rows, spare, n_rows = tally.keys[0], tally.keys[1], codes.shape[1]
+def _count_by_sort(counter: Counter, x: int, y: int, given: np.ndarray, found: Cells) -> int:
+    codes, cells = counter.codes, found.codes
+    rows, spare, n_rows = found.keys[0], found.keys[1], codes.shape[1]
     for r in range(n_rows):
         rows[r] = r
     for i in range(-2, len(given)):  # A radix sort that drops gaps.
         column = given[i] if i >= 0 else x if i == -1 else y
         values = codes[column]
-        place = tally.places[: counter.n_levels[column] + 1]
+        place = found.places[: counter.n_levels[column] + 1]
         for code in range(len(place)):
             place[code] = 0
         for r in range(n_rows):
@@ -223,7 +223,7 @@ def _count_by_sort(counter: Counter, x: int, y: int, given: np.ndarray, tally: T
         i, j = codes[x, row], codes[y, row]
         if fresh or i != cells[n_cells - 1, 1] or j != cells[n_cells - 1, 2]:
             cells[n_cells, 0], cells[n_cells, 1], cells[n_cells, 2] = stratum, i, j
-            tally.counts[n_cells] = 0.0
+            found.counts[n_cells] = 0.0
             n_cells += 1
-        tally.counts[n_cells - 1] += counter.weights[row] if len(counter.weights) else 1.0
+        found.counts[n_cells - 1] += counter.weights[row] if len(counter.weights) else 1.0
     return n_cells

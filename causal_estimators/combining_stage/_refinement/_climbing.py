@@ -1,34 +1,30 @@
-"""Refinement: a score-based search over orders, started from the graph that the tests gave."""
+"""Climb over orders of the nodes from a given graph, with random jumps out of local optima."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from .._table import MISSING, Table
-from ..graph._marks import Marks, edges_of, extension, extension_order
+from ..._table import MISSING, Table
+from ...graph._equivalence import extension, extension_order
+from ...graph._marks import Marks, edges_of
+from .._knowledge import Knowledge
 from ._imputation import impute
-from ._knowledge import Knowledge
 from ._order_search import MAX_CANDIDATES, TIE, Space, State, grow_shrink, make_cache, move, settle
 from ._scores import make_scorer
 
 _MOST_ASSOCIATED = 30
-_MIN_KICKS = 12
+_MIN_JUMPS = 12
 _IMPUTATION_ROUNDS = 2
 
 
 def refine_dag(
-    table: Table,
-    start: Marks,
-    marginal_log_p: np.ndarray,
-    knowledge: Knowledge,
-    active: np.ndarray,
-    seed: int,
+    table: Table, start: Marks, marginal_log_p: np.ndarray, knowledge: Knowledge, seed: int
 ) -> Marks:
-    """Return the best DAG found among the ``active`` columns that agrees with the knowledge."""
+    """Return the best DAG found that agrees with the knowledge."""
     rng = np.random.default_rng(seed)
-    space = _search_space(start, marginal_log_p, knowledge, active)
+    space = _search_space(start, marginal_log_p, knowledge)
     dag = extension(start)
-    if not (table.codes[active] == MISSING).any():
+    if not (np.delete(table.codes, list(knowledge.left_out), axis=0) == MISSING).any():
         return _search_orders(table, space, dag, rng)
     # Scores of different rows cannot be compared, so gaps are drawn from the current network.
     for _ in range(_IMPUTATION_ROUNDS):
@@ -36,21 +32,17 @@ def refine_dag(
     return dag
 
 
-def _search_space(
-    start: Marks, marginal_log_p: np.ndarray, knowledge: Knowledge, active: np.ndarray
-) -> Space:
+def _search_space(start: Marks, marginal_log_p: np.ndarray, knowledge: Knowledge) -> Space:
     """Give each node its candidate parents: the nearest in the graph, then the most associated."""
-    n_nodes = len(active)
+    n_nodes = len(marginal_log_p)
     adjacent = start.to_matrix()
     adjacent |= adjacent.T
     spouses = np.zeros_like(adjacent)
     for node, near in enumerate(start.adjacent):
         spouses[node] = adjacent[list(near)].any(axis=0)
-    allowed = np.outer(active, active) & ~knowledge.forbidden.T
-    np.fill_diagonal(allowed, False)
     rank = np.argsort(np.argsort(marginal_log_p, kind="stable"))
     priority = np.select(
-        [knowledge.required.T, ~allowed, adjacent, spouses, rank < _MOST_ASSOCIATED],
+        [knowledge.required.T, ~knowledge.allowed.T, adjacent, spouses, rank < _MOST_ASSOCIATED],
         [0, 9, 1, 2, 3],
         9,
     )
@@ -71,7 +63,7 @@ def _masks(slot: np.ndarray, chosen: np.ndarray) -> np.ndarray:
 
 
 def _search_orders(table: Table, space: Space, start: Marks, rng: np.random.Generator) -> Marks:
-    """Climb to a local optimum, then kick it many times, keeping what is no worse."""
+    """Climb to a local optimum, then send a random node to an end and climb again, many times."""
     n_nodes = table.n_columns
     scorer, cache = make_scorer(table), make_cache(n_nodes)
     order = np.array(extension_order(start))
@@ -88,7 +80,7 @@ def _search_orders(table: Table, space: Space, start: Marks, rng: np.random.Gene
             pass  # Back in Python, Ctrl-C is heard.
 
     climb()
-    for _ in range(max(n_nodes // 2, _MIN_KICKS)):
+    for _ in range(max(n_nodes // 2, _MIN_JUMPS)):
         before = State(*(array.copy() for array in state))
         node, end = int(rng.integers(n_nodes)), int(rng.integers(2)) * n_nodes
         move(scorer, space, cache, state, dirty, node, end)

@@ -8,8 +8,8 @@ from itertools import pairwise
 import numpy as np
 from tqdm import tqdm
 
-from .._runtime import Workers, jit
-from ..ci_tests._base import Batch, BoundTest
+from ..._runtime import Workers, jit
+from ...ci_tests._base import Batch, BoundTest
 from ._candidates import Candidates
 
 # Starting a parallel call costs about 12 ms, and a chunk is how long Ctrl-C may have to wait.
@@ -20,18 +20,18 @@ _FIRST_QUOTA, _MAX_QUOTA = 8, 256
 _MAX_BATCH = 4_000_000
 
 
-def default_budget(n_columns: int, test: BoundTest) -> int:
+def default_budget(n_columns: int, reads_data: bool) -> int:
     # An oracle sees the faintest dependence, so it keeps far more edges for far longer.
-    return (150_000 + 5 * math.comb(n_columns, 2)) * (1 if test.reads_data else 20)
+    return (150_000 + 5 * math.comb(n_columns, 2)) * (1 if reads_data else 20)
 
 
 class Tester:
     """Puts the search's questions to a bound test. Node i is the table's ``columns[i]``."""
 
     def __init__(
-        self, workers: Workers, columns: np.ndarray, log_alpha: float, budget: int, progress: tqdm
+        self, workers: Workers, n_nodes: int, log_alpha: float, budget: int, progress: tqdm
     ):
-        self.workers, self.columns, self.log_alpha = workers, columns, log_alpha
+        self.workers, self.columns, self.log_alpha = workers, np.arange(n_nodes), log_alpha
         self.budget, self.progress = budget, progress
         self.n_tests = self.n_skipped = 0
         # The endpoints of the pairs that still had sets to try when the budget ran out.
@@ -42,10 +42,10 @@ class Tester:
         nodes, counts = np.unique(self.unfinished, return_counts=True)
         return self.columns[nodes[np.argsort(-counts, kind="stable")]].tolist()
 
-    def test_marginally(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-        """Return the log p-value of each pair, given nothing. These tests are not budgeted."""
+    def test_each(self, x: np.ndarray, y: np.ndarray, sets: np.ndarray) -> np.ndarray:
+        """Return the log p-value of each pair, given its one set. These tests are not budgeted."""
         self.n_tests += len(x)
-        return self._run(Batch(x, y, np.arange(len(x) + 1), np.empty((len(x), 0), dtype=np.int64)))
+        return self._run(Batch(x, y, np.arange(len(x) + 1), sets))
 
     def find_separators(self, candidates: Candidates) -> tuple[np.ndarray, np.ndarray]:
         """Try each pair's sets until one separates it; return its highest log p and that set.
@@ -65,7 +65,8 @@ class Tester:
             self.budget -= n_tests
             pairs = candidates.unfinished(pairs[~(log_p[pairs] > self.log_alpha)])
             if share == 0:
-                self.unfinished = np.append(candidates.x[pairs], candidates.y[pairs])
+                ends = candidates.x[pairs], candidates.y[pairs]
+                self.unfinished = np.concatenate([self.unfinished, *ends])
                 break
             quota = min(4 * quota, _MAX_QUOTA)
         # A separated pair would have stopped short of the sets that were ruled out.

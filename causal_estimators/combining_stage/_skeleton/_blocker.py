@@ -9,8 +9,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._runtime import jit, popcount
-from ._evidence import Evidence, in_set
+from ..._runtime import jit, popcount
+from .._evidence import Evidence, in_set
 
 # The words that the walks of one order may read. A search that runs out of its share lets its
 # neighbour pass, which costs tests and never correctness. Only huge dense graphs get there.

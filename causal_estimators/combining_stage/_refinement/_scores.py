@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._runtime import bare_jit
-from .._table import Table
-from .._table._counting import Counter, Tally, count_cells, make_counter, make_tally
-from ._families import mean_and_spread
+from ..._dependence._counting import Cells, Counter, count_cells, make_cells, make_counter
+from ..._dependence._linear import eliminate, gather, mean_and_spread
+from ..._runtime import bare_jit
+from ..._table import Table
 
 _MAX_GAUSSIAN_COLUMNS = 10_000
 # Room for any column alone, which has fewer than MAX_LEVELS entries.
@@ -29,7 +29,7 @@ class Scorer(NamedTuple):
     """
 
     counter: Counter
-    tally: Tally
+    cells: Cells
     correlation: np.ndarray
     first: np.ndarray
     n_rows: float
@@ -46,7 +46,7 @@ def make_scorer(table: Table) -> Scorer:
     scratch = np.empty(largest, dtype=np.int64), np.empty((largest, largest))
     # An edge's prior cost, in nats: among more columns, more of them fit by chance.
     sizes = table.weights.sum(), max(2.0, math.log(table.n_columns))
-    return Scorer(counter, make_tally(counter), correlation, first, *sizes, *scratch)
+    return Scorer(counter, make_cells(counter), correlation, first, *sizes, *scratch)
 
 
 def _correlation(table: Table, first: np.ndarray) -> np.ndarray:
@@ -83,10 +83,10 @@ def family_score(scorer: Scorer, child: int, parents: np.ndarray) -> float:
 @bare_jit
 def _dirichlet_score(scorer: Scorer, child: int, parents: np.ndarray) -> float:
     """Return the log evidence of the family's table less that of its parents' table."""
-    counter, cells, counts = scorer.counter, scorer.tally.cells, scorer.tally.counts
+    counter, cells, counts = scorer.counter, scorer.cells.codes, scorer.cells.counts
     # The last parent takes the place of x; without parents, the child is counted against itself.
     x = parents[-1] if len(parents) else child
-    n_cells = count_cells(counter, x, child, parents[: max(len(parents) - 1, 0)], scorer.tally)
+    n_cells = count_cells(counter, x, child, parents[: max(len(parents) - 1, 0)], scorer.cells)
     n_strata = 1.0
     for parent in parents:
         n_strata = min(n_strata * counter.n_levels[parent], 1e200)
@@ -145,15 +145,11 @@ def _gaussian_bic(scorer: Scorer, child: int, parents: np.ndarray) -> float:
         for entry in range(first[column], first[column + 1]):
             index[i] = entry
             i += 1
+    gather(correlation, index[:size], factor)
+    eliminate(factor, size, size)
     log_variance = n_parameters = 0.0
-    for i in range(size):  # Cholesky's pivots are the residual variances.
-        for j in range(i + 1):
-            rest = correlation[index[i], index[j]]
-            for k in range(j):
-                rest -= factor[i, k] * factor[j, k]
-            factor[i, j] = rest / factor[j, j] if j < i else math.sqrt(max(rest, _RIDGE))
-        if i >= n_inputs:
-            log_variance += 2 * math.log(factor[i, i])
-            # As in the corrected AIC, a slope costs more when few rows are left to check it.
-            n_parameters += i * n_rows / max(n_rows - i - 2, 1.0)
+    for i in range(n_inputs, size):
+        log_variance += math.log(max(factor[i, i], _RIDGE))
+        # As in the corrected AIC, a slope costs more when few rows are left to check it.
+        n_parameters += i * n_rows / max(n_rows - i - 2, 1.0)
     return -(n_rows * log_variance + n_parameters * math.log(n_rows)) / 2

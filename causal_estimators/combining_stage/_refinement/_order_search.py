@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._runtime import bare_jit, popcount
+from ..._runtime import bare_jit, popcount
 from ._scores import Scorer, family_score
 
 MAX_CANDIDATES = 62
@@ -141,24 +141,12 @@ def grow_shrink(
 
 
 @bare_jit
-def move(
-    scorer: Scorer,
-    space: Space,
-    cache: Cache,
-    state: State,
-    dirty: np.ndarray,
-    node: int,
-    target: int,
-) -> None:
-    """Move a node to the place nearest ``target``, or to its best place if that is negative.
-
-    Nodes whose families change, and their parents, become ``dirty``.
-    """
+def _best_place(
+    scorer: Scorer, space: Space, cache: Cache, state: State, here: int, target: int
+) -> int:
+    """Return the allowed place nearest ``target``, or the best one if that is negative."""
     order, earlier, slot = state.order, state.earlier, space.slot
-    here = 0
-    while order[here] != node:
-        here += 1
-    best, best_gain = here, 0.0
+    node, best, best_gain = order[here], here, 0.0
     for step in (-1, 1):
         place, others_gain, own = here + step, 0.0, state.score[node]
         allowed = earlier[node]
@@ -169,7 +157,7 @@ def move(
             if target >= 0:
                 if abs(place - target) < abs(best - target):
                     best = place
-            else:
+            else:  # Passing a node changes only whether each of the two may be the other's parent.
                 if slot[node, other] >= 0:
                     allowed ^= 1 << int(slot[node, other])
                     own = grow_shrink(scorer, space, cache, node, allowed)[1]
@@ -180,6 +168,25 @@ def move(
                 if others_gain + own - state.score[node] > best_gain + TIE:
                     best, best_gain = place, others_gain + own - state.score[node]
             place += step
+    return best
+
+
+@bare_jit
+def move(
+    scorer: Scorer,
+    space: Space,
+    cache: Cache,
+    state: State,
+    dirty: np.ndarray,
+    node: int,
+    target: int,
+) -> None:
+    """Move a node to its ``_best_place``. Changed families, parents too, become ``dirty``."""
+    order, earlier, slot = state.order, state.earlier, space.slot
+    here = 0
+    while order[here] != node:
+        here += 1
+    best = _best_place(scorer, space, cache, state, here, target)
     step = 1 if best > here else -1
     for place in range(here, best + step, step):
         other = order[place] = order[place + step] if place != best else node

@@ -9,7 +9,10 @@ import numpy as np
 from scipy import sparse
 from scipy.special import log_softmax, ndtri
 
-from .._table import MISSING, Table
+from .._table import Table
+from ..graph._equivalence import extension_order
+from ..graph._marks import Marks
+from ._linear import complete_rows, mean_and_spread, regress
 
 _MAX_TABLE_CELLS = 1_000_000
 # The weight, in rows, with which a family's estimate is drawn towards the column's own margin.
@@ -27,7 +30,7 @@ class Family:
     def __init__(self, table: Table, child: int, parents: list[int]):
         self.child, self.parents = child, parents
         self.n_levels = table.n_levels
-        complete = np.flatnonzero((table.codes[[child, *parents]] != MISSING).all(axis=0))
+        complete = np.flatnonzero(complete_rows(table, [child, *parents]))
         columns = columns_of(table)
         self._fit(
             table, {j: columns[j][complete] for j in (child, *parents)}, table.weights[complete]
@@ -110,9 +113,9 @@ class LinearGaussian(_Regression):
         self._learn_scales(table)
         mean, spread = self.scales[self.child]
         design, target = self._design(data, len(weights)), (data[self.child] - mean) / spread
-        gram = (design.T @ (design * weights[:, None])).toarray()
-        gram[np.diag_indices_from(gram)] += _SMOOTHING
-        self.coefficients = np.linalg.solve(gram, design.T @ (weights * target))
+        both = sparse.hstack([design, target[:, None]], format="csr")
+        gram = (both.T @ (both * weights[:, None])).toarray() + _SMOOTHING * np.eye(both.shape[1])
+        self.coefficients = regress(gram, design.shape[1])[0][:, 0]
         squares = weights @ (target - design @ self.coefficients) ** 2
         # The floor of the smoothing keeps densities finite where parents determine the child.
         self.noise = spread * math.sqrt(
@@ -160,16 +163,6 @@ class Softmax(_Categorical, _Regression):
         return log_softmax(self._design(data, n_rows) @ self.coefficients, axis=1)
 
 
-def mean_and_spread(table: Table, column: int) -> tuple[float, float]:
-    present = table.codes[column] != MISSING
-    if not present.any():
-        return 0.0, 1.0
-    values, weights = table.values[column][present], table.weights[present]
-    mean = np.average(values, weights=weights)
-    unit = np.abs(values - mean).max() or 1.0  # Squares of extreme units would overflow.
-    return mean, unit * math.sqrt(np.average(((values - mean) / unit) ** 2, weights=weights)) or 1.0
-
-
 def fit_family(table: Table, child: int, parents: list[int]) -> Family:
     if child in table.values:
         return LinearGaussian(table, child, parents)
@@ -178,3 +171,8 @@ def fit_family(table: Table, child: int, parents: list[int]) -> Family:
     n_cells = math.prod(table.n_levels[[child, *parents]].tolist())
     fits = 0 < n_cells <= _MAX_TABLE_CELLS and len(parents) < 30
     return (ProbabilityTable if fits else Softmax)(table, child, parents)
+
+
+def fit_network(table: Table, dag: Marks) -> list[Family]:
+    """Return the families, parents before children."""
+    return [fit_family(table, node, sorted(dag.parents[node])) for node in extension_order(dag)]

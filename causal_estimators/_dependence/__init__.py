@@ -1,0 +1,1 @@
+"""How a column depends on others: counts, regressions, and the families fitted with them."""

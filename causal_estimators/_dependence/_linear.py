@@ -1,0 +1,161 @@
+"""Linear regression, by one elimination on the products of columns."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from .._runtime import bare_jit, jit
+from .._table import MISSING, Table
+
+# The share of a column's variance that others may leave unexplained and still determine it.
+DETERMINED = 1e-10
+
+
+def scaled_values(table: Table) -> np.ndarray:
+    """Return the continuous columns, each within [-1, 1]; other rows are zero.
+
+    The scales are powers of two, so that no digit is lost and no square overflows.
+    """
+    values = np.zeros(table.codes.shape)
+    for j, column in table.values.items():
+        _, exponent = math.frexp(np.fmax.reduce(np.abs(column)))
+        np.multiply(column, 2.0 ** -max(exponent, -1000), out=values[j])
+    return values
+
+
+def mean_and_spread(table: Table, column: int) -> tuple[float, float]:
+    present = table.codes[column] != MISSING
+    if not present.any():
+        return 0.0, 1.0
+    values, weights = table.values[column][present], table.weights[present]
+    mean = np.average(values, weights=weights)
+    unit = np.abs(values - mean).max() or 1.0  # Squares of extreme units would overflow.
+    return mean, unit * math.sqrt(np.average(((values - mean) / unit) ** 2, weights=weights)) or 1.0
+
+
+def complete_rows(table: Table, columns: Sequence[int]) -> np.ndarray:
+    """Return the mask of rows that have all of these columns."""
+    return (table.codes[list(columns)] != MISSING).all(axis=0)
+
+
+def stratify(
+    table: Table, columns: Sequence[int], by: Sequence[int], within: Sequence[int] = ()
+) -> tuple[np.ndarray, np.ndarray]:
+    """Sort the rows that have all ``columns`` into the strata of the categorical columns ``by``.
+
+    Stratum s is ``rows[starts[s]:starts[s + 1]]``, itself sorted by the columns ``within``.
+    """
+    rows = np.flatnonzero(complete_rows(table, columns))
+    for j in (*within, *by):
+        rows = rows[table.codes[j].take(rows).argsort(kind="stable")]
+    fresh = np.zeros(len(rows) + 1, dtype=bool)
+    fresh[0] = fresh[-1] = True
+    for j in by:
+        codes = table.codes[j].take(rows)
+        fresh[1:-1] |= codes[1:] != codes[:-1]
+    return rows, np.flatnonzero(fresh)
+
+
+@jit(fastmath={"reassoc", "contract"})
+def dot(a: np.ndarray, b: np.ndarray) -> float:
+    total = 0.0
+    for i in range(len(a)):
+        total += a[i] * b[i]
+    return total
+
+
+@jit
+def centre(
+    values: np.ndarray,
+    columns: np.ndarray,
+    rows: np.ndarray,
+    weights: np.ndarray,
+    groups: np.ndarray,
+) -> tuple[np.ndarray, float, int]:
+    """Return these columns' deviations from their group's mean, times the root of the weight.
+
+    ``rows`` are sorted by ``groups[row]``. The total weight and the number of groups follow.
+    """
+    block, roots = np.empty((len(columns), len(rows))), np.empty(len(rows))
+    total, n_groups, begin = 0.0, 0, 0
+    while begin < len(rows):
+        end, mass = begin, 0.0
+        while end < len(rows) and groups[rows[end]] == groups[rows[begin]]:
+            mass += weights[rows[end]]
+            roots[end] = math.sqrt(weights[rows[end]])
+            end += 1
+        for c in range(len(columns)):
+            column, out, root = values[columns[c]], block[c, begin:end], roots[begin:end]
+            first = column[rows[begin]]  # Taken off first, so that a constant leaves exact zeros.
+            for i in range(end - begin):
+                out[i] = (column[np.uintp(rows[begin + i])] - first) * root[i]
+            mean = dot(out, root) / mass
+            for i in range(end - begin):
+                out[i] -= mean * root[i]
+        total, n_groups, begin = total + mass, n_groups + 1, end
+    return block, total, n_groups
+
+
+@jit
+def products(block: np.ndarray) -> np.ndarray:
+    """Return the lower triangle of the products of the rows of ``block``."""
+    gram = np.zeros((len(block), len(block)))
+    for a in range(len(block)):
+        for b in range(a + 1):
+            gram[a, b] = dot(block[a], block[b])
+    return gram
+
+
+@bare_jit
+def gather(gram: np.ndarray, index: np.ndarray, out: np.ndarray) -> None:
+    """Copy the lower triangle of some rows and columns of a symmetric matrix."""
+    for a in range(len(index)):
+        row = gram[np.uintp(index[a])]
+        for b in range(a + 1):
+            out[a, b] = row[np.uintp(index[b])]
+
+
+@bare_jit
+def eliminate(gram: np.ndarray, size: int, n_given: int) -> int:
+    """Regress each of ``size`` columns on those of the first ``n_given`` that come before it.
+
+    This works in place on the lower triangle of their products. ``gram[a, b]`` becomes the slope
+    of a on the residual of b if b is given, and otherwise the product of their residuals. The
+    square of a column that is determined becomes 0. Return the rank of the given ones.
+    """
+    rank = 0
+    for a in range(size):
+        row, floor = gram[a], DETERMINED * gram[a, a]
+        for b in range(a):
+            other, rest = gram[b], row[b]
+            for k in range(min(b, n_given)):
+                rest -= row[k] * other[k]
+            row[b] = rest
+        for k in range(min(a, n_given)):
+            slope = row[k] / gram[k, k] if gram[k, k] > 0 else 0.0
+            row[a] -= slope * row[k]
+            row[k] = slope
+        if row[a] <= floor:
+            row[a] = 0.0
+        rank += a < n_given and row[a] > 0
+    return rank
+
+
+@bare_jit
+def solve_slopes(gram: np.ndarray, a: int, n_given: int) -> None:
+    """After ``eliminate``, turn row a into its slopes on the given columns themselves."""
+    for b in range(n_given - 1, 0, -1):
+        for k in range(b):
+            gram[a, k] -= gram[a, b] * gram[b, k]
+
+
+def regress(gram: np.ndarray, n_given: int) -> tuple[np.ndarray, int]:
+    """Return the slopes of the other columns on the first ``n_given``, and the rank of those."""
+    gram = np.array(gram, dtype=float, order="C")
+    rank = eliminate(gram, len(gram), n_given)
+    for a in range(n_given, len(gram)):
+        solve_slopes(gram, a, n_given)
+    return gram[n_given:, :n_given].T, rank

@@ -1,0 +1,1 @@
+"""The orientation stage, as named steps over the marks at the ends of the edges."""

@@ -1,0 +1,106 @@
+"""The steps that orient a graph without hidden causes: lines 24 to 32 of Algorithm 2."""
+
+from __future__ import annotations
+
+from itertools import combinations
+
+import numpy as np
+
+from ...ci_tests._base import UNINFORMATIVE
+from ...graph._equivalence import apply_meek_rules
+from ...graph._marks import Edge
+from ._state import Orientation
+
+
+def apply_knowledge(graph: Orientation) -> None:
+    """Set the directions that are required or that alone are allowed."""
+    marks, required, forced = graph.marks, graph.knowledge.required, graph.knowledge.forced
+    if not forced.any():
+        return
+    edges = [(a, b) for a, lines in enumerate(marks.lines) for b in lines if forced[a, b]]
+    # Bans can force a cycle, and then its weakest edge has to go.
+    log_p = np.nan_to_num(graph.evidence.log_p)
+    for a, b in sorted(edges, key=lambda edge: (not required[edge], log_p[edge], edge)):
+        if marks.may_orient(a, b):
+            marks.orient(a, b)
+            graph.note(a, b, "knowledge")
+        else:
+            marks.remove(a, b)
+            graph.note(a, b, "cycle")
+
+
+def find_v_structures(graph: Orientation) -> None:
+    """Lines 24 to 27: the unshielded triples whose middle is not in the ends' Sepset."""
+    evidence = graph.evidence
+    for z, near in enumerate(graph.marks.adjacent):
+        for x, y in combinations(sorted(near), 2):
+            informative = evidence.separated[x, y] and evidence.log_p[x, y] != UNINFORMATIVE
+            if informative and z not in evidence.given(x, y):
+                graph.v_structures.append((x, z, y))
+    graph.v_structures.sort(key=lambda v: -evidence.log_p[v[0], v[2]])
+
+
+def resolve_inconsistency(graph: Orientation) -> None:
+    """Algorithm 1: orient the v-structures by falling p-value, and drop those that do not fit."""
+    marks = graph.marks
+    for x, z, y in graph.v_structures:
+        fits = marks.may_orient(x, z) and marks.may_orient(y, z)
+        for end in marks.lines[z] & {x, y}:
+            graph.note(end, z, "v-structure" if fits else "conflict", x, z, y)
+            if fits:
+                marks.orient(end, z)
+        if fits:
+            graph.accepted.append((x, z, y))
+
+
+def keep_v_structures(graph: Orientation) -> None:
+    """Orient the v-structures of the DAG that refinement found."""
+    assert graph.dag is not None
+    for x, z, y in graph.dag.v_structures():
+        for end in graph.marks.lines[z] & {x, y}:
+            graph.marks.orient(end, z)
+            graph.note(end, z, "refinement", x, z, y)
+
+
+def disorient_unreliable_directions(graph: Orientation) -> None:
+    """Section 3.4: undo X -> Z <- Y where each has a v-structure with W, but not together."""
+    partners: dict[Edge, list[int]] = {}
+    for x, z, y in graph.accepted:
+        partners.setdefault((z, x), []).append(y)
+        partners.setdefault((z, y), []).append(x)
+    for (z, w), ends in partners.items():
+        for x, y in combinations(ends, 2):
+            if graph.evidence.separated[x, y] and z in graph.evidence.given(x, y):
+                for end in (x, y):
+                    if graph.reasons[min(end, z), max(end, z)][0] == "v-structure":
+                        graph.marks.join(end, z)
+                        graph.note(end, z, "unreliable", x, z, y, w)
+
+
+def attach_copies(graph: Orientation) -> None:
+    """Join each copy, which the search left out, to its original."""
+    for copy, original in graph.knowledge.copies:
+        if original not in graph.marks.adjacent[copy]:
+            graph.marks.join(copy, original)
+    if graph.knowledge.copies:
+        apply_knowledge(graph)
+
+
+def apply_orientation_rules(graph: Orientation) -> None:
+    """Line 32: Meek's rules."""
+    unsure = _unsure(graph) if graph.dag is None else None
+    for (a, b), (rule, nodes) in apply_meek_rules(graph.marks, unsure).items():
+        graph.note(a, b, f"meek {rule}", *nodes)
+
+
+def _unsure(graph: Orientation) -> np.ndarray:
+    """Mark the pairs of which it is unknown whether a node between them is a collider."""
+    evidence = graph.evidence
+    unknown = ~evidence.separated | ((evidence.log_p == UNINFORMATIVE) & (evidence.size == 0))
+    # Meek's first rule would reverse the very arrows that were dropped or undone.
+    for x, z, y in graph.v_structures:
+        if not {x, y} <= graph.marks.parents[z]:
+            unknown[x, y] = unknown[y, x] = True
+    for copy, _ in graph.knowledge.copies:  # Its original separates it from everything.
+        unknown[copy] = unknown[:, copy] = False
+    return unknown

@@ -1,0 +1,1 @@
+"""Refinement: a score-based search over orders, started from the graph that the tests gave."""

@@ -1,0 +1,99 @@
+"""What is settled before the algorithm runs: its test, its budget and the columns left out."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_random_state
+from tqdm import tqdm
+
+from .. import ci_tests
+from .._runtime import Workers
+from .._table import Table, listed, warn
+from .._table._redundancy import find_collinear, find_copies
+from ..ci_tests._base import bind
+from ._algorithm import Discovery, Settings, discover
+from ._knowledge import Knowledge, read_knowledge
+from ._skeleton._adjacency import Pruning
+from ._skeleton._testing import Tester, default_budget
+
+
+class Search:
+    """An estimator's parameters, read for one table. It can run on any of that table's rows."""
+
+    def __init__(self, model: Any, table: Table, names: Sequence[str]):
+        self.names = names
+        self.ci_test = default_test(table) if model.ci_test is None else model.ci_test
+        self.log_alpha = math.log(model.significance_level)
+        knowledge = read_knowledge(names, model.required_edges, model.forbidden_edges, model.tiers)
+        reads_data = getattr(self.ci_test, "_reads_data", True)
+        self.knowledge = leave_out(table, names, knowledge) if reads_data else knowledge
+        k = len(names) if model.k is None else min(model.k, len(names))
+        state = 0 if model.random_state is None else model.random_state
+        self.settings = Settings(
+            Pruning(k, model.blocker_condition, screening=model.blocker_condition),
+            max_order=len(names) if model.max_cond_vars is None else model.max_cond_vars,
+            seed=check_random_state(state).randint(2**31 - 1) if model.refine else None,
+        )
+        self.budget = (
+            default_budget(len(names), reads_data) if model.max_tests is None else model.max_tests
+        )
+
+    def run(
+        self, table: Table, n_jobs: int | None = 1, verbose: int = 0
+    ) -> tuple[Discovery, Tester]:
+        test = bind(self.ci_test, table, self.names)
+        progress = tqdm(desc="Combining Stage", unit=" tests", disable=not verbose)
+        with Workers(test, n_jobs) as workers, progress:
+            tester = Tester(workers, len(self.names), self.log_alpha, int(self.budget), progress)
+            by_name = name_order(self.names)
+            return discover(table, tester, self.knowledge, by_name, self.settings), tester
+
+
+def default_test(table: Table) -> ci_tests.CITest:
+    if not table.values:
+        return ci_tests.GSquare()
+    return ci_tests.ConditionalGaussian() if (table.n_levels > 1).any() else ci_tests.FisherZ()
+
+
+def name_order(names: Sequence[str]) -> np.ndarray:
+    """Return an order that does not depend on the columns' positions.
+
+    Short names come first, since a copy usually has its original's name and a suffix.
+    """
+    return np.array(sorted(range(len(names)), key=lambda j: (len(names[j]), names[j])))
+
+
+def leave_out(table: Table, names: Sequence[str], knowledge: Knowledge) -> Knowledge:
+    """Add the constant columns and the copies to the knowledge, with a warning.
+
+    Two copies would each separate the other from everything, and both would lose their edges.
+    """
+    left_out: dict[int, int | None] = dict.fromkeys(np.flatnonzero(table.n_levels == 1).tolist())
+    described = []
+    for group in find_copies(table):
+        group = [group[i] for i in name_order([names[j] for j in group])]
+        # The one that knowledge says most about, or lets cause the most, does the work.
+        n_required = {
+            j: knowledge.required[j].sum() + knowledge.required[:, j].sum() for j in group
+        }
+        original, *copies = sorted(
+            group, key=lambda j: (-n_required[j], knowledge.forbidden[j].sum())
+        )
+        left_out.update(dict.fromkeys(copies, original))
+        described.append(f"{listed(names[j] for j in copies)} of '{names[original]}'")
+    if described:
+        warn(
+            f"Some columns are copies, but for labels or units: {'; '.join(described)}. Each is "
+            "joined to its original alone; the data cannot say which the other edges belong to."
+        )
+    if collinear := find_collinear(table, [j for j in table.values if j not in left_out]):
+        warn(
+            f"Exactly collinear columns: {listed((names[j] for j in collinear), 50)}. The data "
+            "cannot say which of them their edges belong to; drop any that is derived."
+        )
+    return replace(knowledge, left_out=left_out)

@@ -1,0 +1,102 @@
+"""The adjacency stage: lines 1 to 29 of the paper's Algorithm 2."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .._evidence import Evidence
+from .._knowledge import Knowledge
+from ._blocker import exempt, minimal_blockers
+from ._candidates import Candidates, Neighbourhood, neighbour_lists
+from ._screening import screen
+from ._testing import Tester
+
+
+class Pruning(NamedTuple):
+    """The two ways in which sets are ruled out. With neither, the stage is PC-stable's."""
+
+    k: int
+    blocker_condition: bool
+    screening: bool
+
+
+def _open_pairs(
+    adjacent: np.ndarray, required: np.ndarray, rank: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the pairs that a test may separate, the end with fewer neighbours first."""
+    a, b = np.divmod(np.flatnonzero(adjacent), len(adjacent))
+    key = np.bincount(a, minlength=len(rank)) * len(rank) + rank
+    kept = (a < b) & ~required[a, b] & ~required[b, a]
+    a, b = a[kept], b[kept]
+    swap = key[b] < key[a]
+    return np.where(swap, b, a), np.where(swap, a, b)
+
+
+def test_marginally(tester: Tester, knowledge: Knowledge, by_name: np.ndarray) -> Evidence:
+    """Run order 0, on every pair that may be joined."""
+    evidence = Evidence.empty(len(by_name))
+    x, y = _open_pairs(knowledge.joinable, knowledge.required, np.argsort(by_name))
+    sets = np.empty((len(x), 0), dtype=np.int64)
+    evidence.record(x, y, tester.test_each(x, y, sets), sets, tester.log_alpha)
+    return evidence
+
+
+class Skeleton:
+    """An undirected graph that loses an edge whenever a separating set is found for it."""
+
+    def __init__(
+        self,
+        tester: Tester,
+        evidence: Evidence,
+        knowledge: Knowledge,
+        marginal_log_p: np.ndarray,
+        pruning: Pruning,
+    ):
+        self.tester, self.evidence, self.knowledge = tester, evidence, knowledge
+        self.marginal_log_p, self.pruning = marginal_log_p, pruning
+        self.adjacent = knowledge.joinable & ~evidence.separated
+        self.screened = np.zeros_like(self.adjacent)
+
+    def remove_edges(
+        self, x: np.ndarray, y: np.ndarray, log_p: np.ndarray, sets: np.ndarray
+    ) -> None:
+        """Lines 18 and 19: remove the separated pairs' edges and record their Sepsets."""
+        self.evidence.record(x, y, log_p, sets, self.tester.log_alpha)
+        self.adjacent &= ~self.evidence.separated
+
+    def remove_separated(self, order: int) -> bool:
+        """Lines 4 to 23, on frozen adjacencies. Return whether a higher order is worth trying."""
+        first, neighbours = neighbour_lists(self.adjacent, self.marginal_log_p)
+        blockers = self._minimal_blockers(first, neighbours, order)
+        frozen = (first, neighbours, self.knowledge.forbidden, blockers, self.screened)
+
+        def search(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            near = Neighbourhood(*frozen, *self.evidence.sets)
+            return self.tester.find_separators(Candidates(x, y, order, near))
+
+        x, y = _open_pairs(self.adjacent, self.knowledge.required, np.arange(len(self.adjacent)))
+        log_p, sets = search(x, y)
+        spared = np.zeros(len(x), dtype=bool)
+        if self.pruning.screening:
+            spared = screen(self.screened, x, y, log_p, sets, self.tester.log_alpha)
+        self.remove_edges(x[~spared], y[~spared], log_p[~spared], sets[~spared])
+        if spared.any():
+            self.remove_edges(x[spared], y[spared], *search(x[spared], y[spared]))
+        return not np.isnan(log_p).all() and not len(self.tester.unfinished)
+
+    def _minimal_blockers(
+        self, first: np.ndarray, neighbours: np.ndarray, order: int
+    ) -> np.ndarray:
+        if not self.pruning.blocker_condition:
+            return np.empty((0, 1), dtype=np.uint64)
+        k, evidence = self.pruning.k, self.evidence
+        blockers = minimal_blockers(self.adjacent, first, neighbours, evidence, k, order)
+        if self.tester.workers.shared.conditioning_is_cheap:
+            # An edge short of Bonferroni's bound may be there by chance. It then has no other
+            # path, so the blocker condition would never test it again.
+            bound = self.tester.log_alpha - math.log(max(math.comb(len(self.adjacent), 2), 1))
+            exempt(blockers, first, self.adjacent & (evidence.log_p > bound))
+        return blockers

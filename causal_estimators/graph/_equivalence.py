@@ -1,0 +1,105 @@
+"""Between a DAG and its equivalence class: Meek's rules one way, an extension the other."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Iterable
+from itertools import combinations
+
+import numpy as np
+
+from ._marks import Edge, Marks
+
+
+def apply_meek_rules(
+    marks: Marks, unsure: np.ndarray | None = None
+) -> dict[Edge, tuple[int, tuple[int, ...]]]:
+    """Orient what the arrows imply; return each new arrow's rule and the nodes that it used.
+
+    Rules 1, 3 and 4 rest on a triple being no collider, which is unknown if its ends are
+    ``unsure``.
+    """
+    reasons = {}
+    changed = True
+    while changed:
+        changed = False
+        for u, v in marks.undirected_edges():
+            for a, b in ((u, v), (v, u)):
+                reason = _meek_rule(marks, a, b, unsure)
+                if reason and marks.may_orient(a, b):
+                    marks.orient(a, b)
+                    reasons[a, b] = reason
+                    changed = True
+                    break
+    return reasons
+
+
+def _meek_rule(
+    marks: Marks, a: int, b: int, unsure: np.ndarray | None
+) -> tuple[int, tuple[int, ...]] | None:
+    """Return the first rule that turns a - b into a -> b."""
+
+    def apart(u: int, v: int) -> bool:
+        return v not in marks.adjacent[u] and (unsure is None or not unsure[u, v])
+
+    for c in sorted(marks.parents[a]):
+        if apart(c, b):
+            return 1, (c,)
+    if not marks.parents[b]:
+        return None
+    if marks.children[a] and marks.reaches(a, b):
+        return 2, ()
+    for c, d in combinations(sorted(marks.lines[a] & marks.parents[b]), 2):
+        if apart(c, d):
+            return 3, (c, d)
+    # Only background knowledge can call for the fourth rule.
+    for d in sorted(marks.adjacent[a] & marks.parents[b]):
+        for c in sorted(marks.lines[a] & marks.parents[d]):
+            if c != b and apart(c, b):
+                return 4, (c, d)
+    return None
+
+
+def equivalence_class(dag: Marks) -> Marks:
+    """Return the CPDAG of a DAG: its v-structures, closed under Meek's rules."""
+    marks = dag.skeleton()
+    for x, z, y in dag.v_structures():
+        marks.orient(x, z)
+        marks.orient(y, z)
+    apply_meek_rules(marks)
+    return marks
+
+
+def extension_order(marks: Marks, rank: Iterable[int] | None = None) -> list[int]:
+    """Return an order of the nodes that every arrow follows (Dor and Tarsi's method).
+
+    Orienting the lines along it adds no v-structure, if any order avoids that. Where there is a
+    choice, nodes of higher ``rank`` come later. Nodes on or before a cycle are left out.
+    """
+    ranks = list(range(len(marks.lines)) if rank is None else rank)
+    left = set(range(len(ranks)))
+
+    def new_colliders(node: int) -> int:
+        near = marks.adjacent[node] & left
+        return sum(len(near - marks.adjacent[other]) - 1 for other in marks.lines[node] & left)
+
+    sinks = [(new_colliders(v), -ranks[v], v) for v in left if not marks.children[v]]
+    heapq.heapify(sinks)
+    order = []
+    while sinks:
+        node = heapq.heappop(sinks)[2]
+        if node not in left:  # An older entry: counts only ever fall.
+            continue
+        left.remove(node)
+        order.append(node)
+        for other in marks.adjacent[node] & left:
+            if marks.children[other].isdisjoint(left):
+                heapq.heappush(sinks, (new_colliders(other), -ranks[other], other))
+    return order[::-1]
+
+
+def extension(marks: Marks, rank: Iterable[int] | None = None) -> Marks:
+    """Return one DAG of the class."""
+    place = {node: i for i, node in enumerate(extension_order(marks, rank))}
+    oriented = [(a, b) if place[a] < place[b] else (b, a) for a, b in marks.undirected_edges()]
+    return Marks(len(place), marks.directed_edges() + oriented)
