@@ -18,8 +18,8 @@ from tests.reference.combining_stage import adjacency_stage, orientation_stage
 def test_the_graph_is_that_of_a_plain_algorithm_2(k, monkeypatch):
     monkeypatch.setattr(_search, "Pruning", lambda k, *_, **__: Pruning(k, True, screening=False))
     n_oriented = n_skipped = 0
-    for seed in range(8):
-        table = make_causal_data(500, 6, mean_degree=2.5, n_levels=2, random_state=seed)[0]
+    for seed in range(12):
+        table = make_causal_data(1500, 6, mean_degree=2.2, n_levels=2, random_state=seed)[0]
         p_value = functools.cache(functools.partial(count_test, table))
         model = CombiningStageEstimator(0.05, k, ci_test=GSquare()).fit(table)
         graph, sepsets = adjacency_stage(list(table), p_value, 0.05, k)
