@@ -20,14 +20,14 @@ from .._runtime import public
 from .._table import MISSING, Table, listed, warn
 from .._table._reading import MAX_LEVELS, read_cells, read_target, read_weights
 from .._table._redundancy import find_copies
-from ._bins import Bins
-from ._description import doubts
-from ._latent_tree import LatentTree
-from ._learning import Plan, Step, bic, learn
-from ._model import Model
-from ._queries import FittedTreeQueries
+from ._answers._description import doubts
+from ._answers._latent_tree import LatentTree
+from ._answers._model import Model
+from ._answers._queries import FittedTreeQueries
+from ._model._bins import Bins
+from ._model._tree import Tree, bic
+from ._search._learning import Plan, Step, learn
 from ._structure import Structure, latent_names, read_structure
-from ._tree import Tree
 
 
 def _is_supervised(estimator: HLCEstimator) -> bool:
@@ -236,7 +236,7 @@ class HLCEstimator(ClassifierMixin, TransformerMixin, FittedTreeQueries):
         edges = sorted((parent, node) for node, parent in enumerate(model.parents) if parent >= 0)
         self.tree_ = LatentTree(
             tuple((names[parent], names[child]) for parent, child in edges),
-            {names[latent]: model.tables[latent].shape[1] for latent in model.latents},
+            dict(zip(names[len(columns) :], model.n_states, strict=True)),
         )
         self.n_parameters_ = tree.dimension()
         if self._schema.has_target:
@@ -289,7 +289,7 @@ class HLCEstimator(ClassifierMixin, TransformerMixin, FittedTreeQueries):
             The names.
         """
         OneToOneFeatureMixin.get_feature_names_out(self, input_features)
-        sizes = self.tree_.n_states.items()
+        sizes = zip(self.tree_.latents, self._model.n_states, strict=True)
         return np.array([f"{h}={state}" for h, n in sizes for state in range(n)], dtype=object)
 
     @available_if(_is_supervised)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from .._base import check_integer
 from .._table import listed
-from ._candidates import MAX_STATES, Rules
+from ._search._site import MAX_STATES, Rules
 
 
 class Structure(NamedTuple):

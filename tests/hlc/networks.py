@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from causal_estimators._table import Table
-from causal_estimators.hlc._em import observe
-from causal_estimators.hlc._model import Model
+from causal_estimators.hlc._answers._model import Model
+from causal_estimators.hlc._fitting._circuit import observe
 from tests.reference import latent_tree as oracle
 
 

@@ -8,8 +8,8 @@ from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, roc_auc_score
 
-from causal_estimators.hlc._classifier import blended_evidence
-from causal_estimators.hlc._em import Circuit
+from causal_estimators.hlc._fitting._circuit import Circuit
+from causal_estimators.hlc._search._classifier import blended_evidence
 from tests.estimators import quick_tree, survey
 from tests.hlc.networks import as_table, random_case
 from tests.reference import latent_tree as oracle

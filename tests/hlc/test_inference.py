@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from causal_estimators.hlc._em import Circuit, observe
-from causal_estimators.hlc._inference import Beliefs, Boundaries
-from causal_estimators.hlc._model import Model
+from causal_estimators.hlc._answers._model import Model
+from causal_estimators.hlc._fitting._beliefs import Beliefs, Boundaries
+from causal_estimators.hlc._fitting._circuit import Circuit, observe
 from tests.hlc.networks import as_table, enumerated, planted, random_case
 from tests.reference import latent_tree as oracle
 

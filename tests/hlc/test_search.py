@@ -8,11 +8,12 @@ import pytest
 
 from causal_estimators import HLCEstimator
 from causal_estimators.datasets import make_latent_tree_data
-from causal_estimators.hlc import _candidates as moves
-from causal_estimators.hlc import _moves, _search
-from causal_estimators.hlc._em import observe
-from causal_estimators.hlc._model import Model
-from causal_estimators.hlc._search import Search, Settings
+from causal_estimators.hlc._answers._model import Model
+from causal_estimators.hlc._fitting._circuit import observe
+from causal_estimators.hlc._model import _edits
+from causal_estimators.hlc._search import _moves as moves
+from causal_estimators.hlc._search._climb import Fitted, Search, Settings
+from causal_estimators.hlc._search._site import Rules
 from tests.estimators import quick_tree
 from tests.hlc.networks import as_table, enumerated, planted, random_case
 from tests.reference import latent_tree as oracle
@@ -35,11 +36,11 @@ def shape(model):
 @pytest.mark.parametrize(
     ("move", "start", "truth"),
     [
-        (moves.ADD_STATE, TWO_CLASSES, THREE_CLASSES),
-        (moves.DELETE_STATE, FOUR_CLASSES, THREE_CLASSES),
-        (moves.ADD_LATENT, ONE_LATENT, FOUR_AND_TWO),
-        (moves.DELETE_LATENT, THREE_AND_THREE, ONE_LATENT),
-        (moves.RELOCATE, FOUR_AND_TWO, THREE_AND_THREE),
+        (moves.AddState, TWO_CLASSES, THREE_CLASSES),
+        (moves.DeleteState, FOUR_CLASSES, THREE_CLASSES),
+        (moves.AddLatent, ONE_LATENT, FOUR_AND_TWO),
+        (moves.DeleteLatent, THREE_AND_THREE, ONE_LATENT),
+        (moves.Relocate, FOUR_AND_TWO, THREE_AND_THREE),
     ],
 )
 @pytest.mark.compiled
@@ -49,9 +50,9 @@ def test_each_move_alone_mends_the_tree_that_calls_for_it(move, start, truth):
     search = Search.alone(observe(as_table(rows, truth.tables).patterns()[0]), seed=0)
     taken = []
     search.report = lambda names, _: taken.extend(names)
-    settings = Settings(moves.Rules(), math.log(N_ROWS) / 2, 0.1, 10, 0.3, turns=(move,))
+    settings = Settings(Rules(), math.log(N_ROWS) / 2, 0.1, 10, 0.3, turns=(move,))
     found = search.climb(search.full_em(start.tree(), settings, 10), settings)
-    assert taken == [move]
+    assert taken == [move.name]
     assert shape(Model.from_tree(found.tree)[0]) == shape(truth)
 
 
@@ -61,10 +62,10 @@ def test_splitting_a_state_evenly_and_merging_it_again_keep_the_distribution(see
     tree, latent, latents = model.tree(), model.latents[0], tuple(model.latents)
     before = enumerated(tree).sum(axis=latents)
     halves = {node: joint[0] / 2 for node, joint in tree.joints[latent].items()}
-    _moves.add_state(tree, latent, 0, halves)
+    _edits.add_state(tree, latent, 0, halves)
     assert tree.sizes[latent] == model.tables[latent].shape[1] + 1
     np.testing.assert_allclose(enumerated(tree).sum(axis=latents), before)
-    _moves.delete_state(tree, latent)
+    _edits.delete_state(tree, latent)
     np.testing.assert_allclose(enumerated(tree).sum(axis=latents), before)
 
 
@@ -131,7 +132,7 @@ def test_a_restart_that_is_not_finite_is_dropped_and_the_others_stand(monkeypatc
     def spoil_the_first_search(search, tree, *args, **kwargs):
         spoilt[:] = spoilt or [search]
         if search is spoilt[0]:
-            return _search.Fitted(tree, -math.inf)
+            return Fitted(tree, -math.inf)
         return full_em(search, tree, *args, **kwargs)
 
     monkeypatch.setattr(Search, "full_em", spoil_the_first_search)

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._table import Table
+from ..._table import Table
+from .._model._tree import Tree
 from . import _kernels
-from ._lanes import LANES
-from ._tree import Tree
+from ._layout import NODE, find_patterns, from_planes, to_planes
 
 # Passes over this many numbers take about a quarter of a second; Ctrl-C acts between them.
 _WORK_PER_CALL = 10**8
@@ -28,6 +28,14 @@ class Source(NamedTuple):
     offset: float = 0.0  # The weighted sum of the log factors taken out of its messages.
 
 
+class Message(NamedTuple):
+    """P(the leaves below a latent | its state), rescaled, for each pattern of those leaves."""
+
+    below: np.ndarray
+    patterns: np.ndarray  # The pattern of each row.
+    shifts: np.ndarray  # For each row, the log of the factor that was taken out at this latent.
+
+
 @dataclass(frozen=True)
 class Evidence:
     """What each weighted row says about the leaves of a tree."""
@@ -36,15 +44,6 @@ class Evidence:
     values: np.ndarray
     sources: dict[int, Source]
     weights: np.ndarray
-
-
-def to_planes(messages: np.ndarray) -> np.ndarray:
-    """Lay out an array of shape (n_states, n_patterns) as the kernels want it."""
-    size, n_patterns = messages.shape
-    planes = np.zeros((-(-size // LANES), n_patterns, LANES))
-    for state in range(size):
-        planes[state // LANES, :, state % LANES] = messages[state]
-    return planes.ravel()
 
 
 def observe(table: Table) -> Evidence:
@@ -65,7 +64,7 @@ class Circuit:
         self.evidence, self.latents = evidence, tree.latents
         self.edges = list(tree.walk(root))
         self.order = [root] + [child for _, child in self.edges]
-        fields = np.zeros((len(self.order), _kernels.NODE.itemsize // 8), dtype=np.int64)
+        fields = np.zeros((len(self.order), NODE.itemsize // 8), dtype=np.int64)
         rows, self.offset, inner = [], 0.0, set(tree.latents)
         for node in self.order:
             if node in inner:
@@ -74,13 +73,13 @@ class Circuit:
                 rows.append((tree.sizes[node], 0, *evidence.sources[node][:4]))
                 self.offset += evidence.sources[node].offset
         fields[:, :6] = rows
-        self.nodes = fields.view(_kernels.NODE)[:, 0]
+        self.nodes = fields.view(NODE)[:, 0]
 
         n_rows = len(evidence.weights)
         self.index = np.empty((len(inner), n_rows), dtype=np.uint32)
         self.links = np.empty(len(self.edges) * n_rows, dtype=np.uint32)
         slots = np.empty((3, 1 << (2 * n_rows).bit_length()), dtype=np.int64)
-        n_work = _kernels.find_patterns(self.nodes, evidence.index, self.index, self.links, slots)
+        n_work = find_patterns(self.nodes, evidence.index, self.index, self.links, slots)
         self.work = np.empty(n_work)
         # About the nanoseconds of an iteration, and of all so far; but the same on any machine.
         self.size = n_work + 2 * int(self.nodes["n_patterns"] @ self.nodes["degree"])
@@ -89,9 +88,16 @@ class Circuit:
         self.tables = np.concatenate([tree.marginal(root), *joints], axis=None)
         _kernels.normalise(self.nodes, self.tables)
 
-    def collect(self) -> None:
-        """Compute every node's message to the root."""
+    def collect(self) -> dict[int, Message]:
+        """Return each latent's message towards the root, from the root down."""
         _kernels.collect(self.nodes, self.links, self.evidence.values, self.tables, self.work)
+        messages = {}
+        for latent, node in zip(self.order, self.nodes, strict=True):
+            if node["degree"]:
+                n, patterns = node["n_patterns"], self.index[node["index"]]
+                below = from_planes(self.work[node["below"] :], node["size"], n)
+                messages[latent] = Message(below, patterns, self.work[node["shift"] :][patterns])
+        return messages
 
     def run_em(
         self,

@@ -10,21 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._runtime import Workers
-from . import _moves
-from ._candidates import TURNS, Candidate, Rules, Site
-from ._em import Circuit, Evidence
-from ._inference import Boundaries
-from ._tree import Tree
-
-# Work is counted, never timed, so that a seed fixes the result. A unit is about a nanosecond.
-_WORK_PER_CANDIDATE = 300_000
-_WORK_PER_ROW_OF_SITE = 500
-_WORK_PER_MESSAGE = 100
-# With fewer rows times sites than this, a step is over before other workers could start on it.
-_WORTH_SHARING = 40_000
-_MAX_STEPS = 1000
-_LOCAL_ITERATIONS, _FULL_ITERATIONS = 40, 60
+from ..._runtime import Workers
+from .._fitting._beliefs import Boundaries
+from .._fitting._circuit import Circuit, Evidence
+from .._model import _edits
+from .._model._tree import Tree
+from . import _constants as tuned
+from ._moves import TURNS, Candidate, Move, best_candidates
+from ._site import Rules, Site
 
 
 class Fitted(NamedTuple):
@@ -47,7 +40,7 @@ class Settings:
     n_candidates: int
     min_gain: float
     deadline: float = math.inf
-    turns: tuple[str, ...] = TURNS
+    turns: tuple[type[Move], ...] = TURNS
 
     def cost(self, tree: Tree) -> float:
         # The small charge for each latent settles ties in favour of fewer.
@@ -60,8 +53,7 @@ class Settings:
         return replace(self, penalty=share * self.penalty)
 
     def smoothed(self) -> Settings:
-        """Tables with near zeros are traps for EM, so a search smooths more than its result."""
-        return replace(self, smoothing=max(self.smoothing, 1.0))
+        return replace(self, smoothing=max(self.smoothing, tuned.SMOOTHING))
 
     def out_of_time(self) -> bool:
         return time.time() >= self.deadline
@@ -110,7 +102,7 @@ class Search:
         current: Fitted,
         settings: Settings,
         latents: Iterable[int] | None = None,
-        max_steps: int = _MAX_STEPS,
+        max_steps: int = 1000,
         known: Fitted | None = None,
     ) -> Fitted:
         """Take steps of HSHC at some latents, and wherever they lead, until none helps.
@@ -144,7 +136,7 @@ class Search:
         for candidate in candidates:
             if candidate.route and not near.isdisjoint(candidate.replaced):
                 node, _, destination = candidate.route
-                _moves.relocate(tree, *candidate.route, candidate.region.joints[node][destination])
+                _edits.relocate(tree, *candidate.route, candidate.region.joints[node][destination])
             else:
                 tree.graft(candidate.replaced, candidate.region)
             near.update(candidate.replaced, candidate.region.sizes)
@@ -153,8 +145,10 @@ class Search:
 
     def full_em(self, tree: Tree, settings: Settings, thoroughness: int = 1) -> Fitted:
         circuit = Circuit(tree, self.evidence, tree.centre())
-        max_iter, tol = _FULL_ITERATIONS * thoroughness, settings.min_gain / (15 * thoroughness)
-        fit = circuit.run_em(settings.smoothing, max_iter, tol, deadline=settings.deadline)
+        max_iter, fineness = (n * thoroughness for n in tuned.FULL_EM)
+        fit = circuit.run_em(
+            settings.smoothing, max_iter, settings.min_gain / fineness, deadline=settings.deadline
+        )
         self.work_done += circuit.work_done
         return Fitted(circuit.tree(), fit)
 
@@ -163,7 +157,9 @@ class Search:
         if self._boundaries is None or self._boundaries.tree is not tree:
             self._boundaries = None  # Frees the old messages first.
             self._boundaries = Boundaries(tree, self.evidence)
-            self.work_done += _WORK_PER_MESSAGE * len(tree.latents) * len(self.evidence.weights)
+            self.work_done += (
+                tuned.WORK_PER_MESSAGE * len(tree.latents) * len(self.evidence.weights)
+            )
         return self._boundaries
 
     def _rank_and_run_local_em(
@@ -174,7 +170,10 @@ class Search:
         seeds = self.rng.integers(2**63, size=len(sites)).tolist()
         visits = [(site, first_new + i, seeds[i]) for i, site in enumerate(sites)]
         n_tasks = 1
-        if self.workers.n_workers > 1 and len(sites) * len(self.evidence.weights) > _WORTH_SHARING:
+        if (
+            self.workers.n_workers > 1
+            and len(sites) * len(self.evidence.weights) > tuned.WORTH_SHARING
+        ):
             n_tasks = min(4 * self.workers.n_workers, len(sites))
         position = _Position(current, self.boundaries(current))
         tasks = [(position, settings, visits[i::n_tasks]) for i in range(n_tasks)]
@@ -186,7 +185,8 @@ class Search:
 def _is_same(current: Fitted, known: Fitted | None, settings: Settings) -> bool:
     return (
         known is not None
-        and abs(current.log_likelihood - known.log_likelihood) < 3 * settings.min_gain
+        and abs(current.log_likelihood - known.log_likelihood)
+        < tuned.SAME_OPTIMUM * settings.min_gain
         and current.tree.dimension() == known.tree.dimension()
     )
 
@@ -199,26 +199,24 @@ def _visit_sites(
     tree, log_likelihood = position.fitted
     boundaries = position.boundaries or Boundaries(tree, evidence)
     found: list[list[Proposal]] = [[] for _ in visits]
-    work_done, tol = 0, settings.min_gain / 10
+    work_done, max_iter, tol = 0, tuned.LOCAL_EM[0], settings.min_gain / tuned.LOCAL_EM[1]
     for proposals, (latent, new, seed) in zip(found, visits, strict=True):
         rng = np.random.default_rng(seed)
         site = Site(boundaries, latent, new, settings.rules, settings.penalty, rng)
-        work_done += _WORK_PER_ROW_OF_SITE * len(evidence.weights)
-        for candidate in site.best(settings.n_candidates, settings.turns):
+        work_done += tuned.WORK_PER_ROW_OF_SITE * len(evidence.weights)
+        for candidate in best_candidates(site, settings.n_candidates, settings.turns):
             if settings.out_of_time():
                 return found, work_done
             region, replaced = candidate.region, candidate.replaced
             extra = settings.cost(region) - settings.cost(tree.region(replaced))
             goal = log_likelihood + extra
             circuit = Circuit(region, boundaries.around(replaced), region.centre())
-            fit = circuit.run_em(
-                settings.smoothing, _LOCAL_ITERATIONS, tol, goal, settings.deadline
-            )
-            work_done += circuit.work_done + _WORK_PER_CANDIDATE
+            fit = circuit.run_em(settings.smoothing, max_iter, tol, goal, settings.deadline)
+            work_done += circuit.work_done + tuned.WORK_PER_CANDIDATE
             if (gain := fit - goal) > settings.min_gain:
                 # By the gain for each added parameter, or new states crowd out new latents.
                 merit = gain / max(extra / settings.penalty, 1)
-                proposals.append(Proposal(merit, gain, replace(candidate, region=circuit.tree())))
+                proposals.append(Proposal(merit, gain, candidate._replace(region=circuit.tree())))
     return found, work_done
 
 
@@ -234,7 +232,7 @@ def _compatible(proposals: list[Proposal], settings: Settings) -> list[Proposal]
         path, route = proposal.candidate.replaced, proposal.candidate.route
         if near.isdisjoint(path) or (
             route
-            and proposal.gain > 6 * settings.min_gain
+            and proposal.gain > tuned.CLEAR_GAIN * settings.min_gain
             and not any(route[0] in nodes for nodes in (rebuilt, moved, passed))
             and all(nodes.isdisjoint(path) for nodes in (rebuilt, moved))
         ):

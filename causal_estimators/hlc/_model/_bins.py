@@ -7,8 +7,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from .._saving import State
-from .._table import Table
+from ..._saving import State
+from ..._table import Table
 
 
 @dataclass(frozen=True)

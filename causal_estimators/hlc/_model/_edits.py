@@ -1,22 +1,36 @@
-"""The five moves of HSHC. Each changes a tree in place and leaves a warm start for EM."""
+"""Changes to a tree, made in place. Each leaves tables that are a warm start for EM."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
 
-from ._completion import merging_losses
+from ..._runtime import jit
 from ._tree import Tree
 
 # The chance that a new latent differs from the variable that it starts as a copy of.
 _BLUR = 0.1
 
 
+@jit
+def _merging_losses(profiles: np.ndarray, out: np.ndarray) -> None:
+    for s in range(len(profiles)):
+        for t in range(s + 1, len(profiles)):
+            loss, of_s, of_t = 0.0, 0.0, 0.0
+            for j in range(profiles.shape[1]):
+                a, b = profiles[s, j] + 1e-100, profiles[t, j] + 1e-100
+                loss += a * math.log(a / (a + b)) + b * math.log(b / (a + b))
+                of_s, of_t = of_s + a, of_t + b
+            both = of_s + of_t
+            out[s, t] = loss - of_s * math.log(of_s / both) - of_t * math.log(of_t / both)
+
+
 def state_losses(profiles: np.ndarray) -> np.ndarray:
     """Return what merging each two rows of a table loses; infinite on and below the diagonal."""
     losses = np.full((len(profiles), len(profiles)), np.inf)
-    merging_losses(np.ascontiguousarray(profiles), losses)
+    _merging_losses(np.ascontiguousarray(profiles), losses)
     return losses
 
 
@@ -87,6 +101,13 @@ def relocate(tree: Tree, node: int, origin: int, destination: int, joint: np.nda
     """Move a neighbour of one latent, with all that lies behind it, to another latent."""
     tree.cut(origin, node)
     tree.join(node, destination, joint)
+
+
+def randomise(tree: Tree, latent: int, size: int, rng: np.random.Generator) -> None:
+    """Give a latent equally large states with random tables."""
+    for node, joint in list(tree.joints[latent].items()):
+        noise = joint.sum(axis=0) * rng.lognormal(size=(size, joint.shape[1]))
+        tree.join(latent, node, noise / noise.sum(axis=1, keepdims=True) / size)
 
 
 def regularise(tree: Tree, keep_sizes: bool = False) -> None:

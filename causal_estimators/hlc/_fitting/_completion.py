@@ -6,27 +6,63 @@ import math
 
 import numpy as np
 
-from .._runtime import jit
+from ..._runtime import jit
+from ._beliefs import Boundaries
+from ._circuit import Evidence
 from ._lanes import LANES, load, plus, splat, store, times
 
-# States less likely than this in a row are left out of the completed data.
-_NEGLIGIBLE = 2e-3
+
+def contingency(evidence: Evidence, a: int, b: int) -> np.ndarray:
+    """Return the counts of two columns, over the rows that have both."""
+    counts = np.zeros((evidence.sources[a].n_patterns, evidence.sources[b].n_patterns))
+    _count_pair(evidence.index[a], evidence.index[b], evidence.weights, counts)
+    return counts[1:, 1:]
+
+
+def dependence(counts: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Measure the dependence in each block of each of a stack of tables.
+
+    ``rows`` and ``columns`` hold the edges of the blocks. Entry ``[t, i, b]`` is the part that
+    row i of table t contributes to the log-likelihood ratio of its block in column block b.
+    """
+    parts = np.empty((*counts.shape[:2], len(columns) - 1))
+    _dependence(counts, rows, columns, parts)
+    return parts
+
+
+def complete_data(
+    boundaries: Boundaries, latents: list[int], neighbours: list[int], negligible: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the expected counts around ``latents[0]``, leaving out negligible chances.
+
+    The states of its neighbours are numbered in one run, and so are those of the latents.
+    ``triples[s, i, j]``, for i <= j, counts its state s with neighbour states i and j.
+    ``pairs[i, k]`` counts neighbour state i, judged by its own side alone, with latent state k;
+    for the first latent, that side is left out.
+    """
+    evidence, tree = boundaries.around(latents[:1]), boundaries.tree
+    joints = np.concatenate([tree.joints[latents[0]][node] for node in neighbours], axis=1)
+    padding = np.zeros((-sum(tree.sizes[h] for h in latents) % LANES, len(evidence.weights)))
+    posteriors = np.concatenate([*(boundaries.posteriors[h] for h in latents), padding])
+    triples = np.zeros((*joints.shape, joints.shape[1]))
+    pairs = np.zeros((joints.shape[1], len(posteriors)))
+    sources = np.array([evidence.sources[node][:3] for node in neighbours])
+    edges = np.cumsum([0] + [tree.sizes[node] for node in neighbours])
+    arrays = np.ascontiguousarray(joints), np.ascontiguousarray(posteriors.T), triples, pairs
+    _complete(
+        evidence.index, evidence.values, evidence.weights, sources, edges, *arrays, negligible
+    )
+    return triples, pairs
 
 
 @jit
-def count_pair(a: np.ndarray, b: np.ndarray, weights: np.ndarray, counts: np.ndarray) -> None:
-    """Add each row's weight to ``counts[a, b]``."""
+def _count_pair(a: np.ndarray, b: np.ndarray, weights: np.ndarray, counts: np.ndarray) -> None:
     for r in range(len(weights)):
         counts[a[r], b[r]] += weights[r]
 
 
 @jit
-def dependence(counts: np.ndarray, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
-    """Measure the dependence in each block of each of a stack of tables.
-
-    ``rows`` and ``columns`` hold the edges of the blocks. ``out[t, i, b]`` becomes the part that
-    row i of table t contributes to the log-likelihood ratio of its block in column block b.
-    """
+def _dependence(counts: np.ndarray, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
     margin = np.empty(counts.shape[2])
     for t in range(len(counts)):
         for a in range(len(rows) - 1):
@@ -47,21 +83,7 @@ def dependence(counts: np.ndarray, rows: np.ndarray, columns: np.ndarray, out: n
 
 
 @jit
-def merging_losses(profiles: np.ndarray, out: np.ndarray) -> None:
-    """Put in ``out[s, t]``, for s < t, the information that is lost by adding up those rows."""
-    for s in range(len(profiles)):
-        for t in range(s + 1, len(profiles)):
-            loss, of_s, of_t = 0.0, 0.0, 0.0
-            for j in range(profiles.shape[1]):
-                a, b = profiles[s, j] + 1e-100, profiles[t, j] + 1e-100
-                loss += a * math.log(a / (a + b)) + b * math.log(b / (a + b))
-                of_s, of_t = of_s + a, of_t + b
-            both = of_s + of_t
-            out[s, t] = loss - of_s * math.log(of_s / both) - of_t * math.log(of_t / both)
-
-
-@jit
-def complete(
+def _complete(
     index: np.ndarray,
     values: np.ndarray,
     weights: np.ndarray,
@@ -71,15 +93,8 @@ def complete(
     posteriors: np.ndarray,
     triples: np.ndarray,
     pairs: np.ndarray,
+    negligible: float,
 ) -> None:
-    """Add up expected counts around one latent.
-
-    Its neighbours' states are numbered in one run, cut at ``edges``, and ``joints`` holds their
-    joints with it side by side. Each row of ``posteriors`` starts with the latent's own, and goes
-    on with those of other latents. ``triples[s, i, j]``, for i <= j, counts state s with neighbour
-    states i and j. ``pairs[i]`` counts state i, judged by its own side alone, with the posteriors;
-    for the latent itself, that side is left out.
-    """
     size, n_states = joints.shape
     prior = np.zeros(n_states)
     for s in range(size):
@@ -119,14 +134,14 @@ def complete(
                 row[s] /= rest
             for a in range(first, n_likely):
                 share = own[a] * prior[likely[a]] / mass
-                if share > _NEGLIGIBLE:
+                if share > negligible:
                     counts, factor = pairs[likely[a]], splat(share * weights[r])
                     for j in range(0, len(row), LANES):
                         store(counts, j, plus(load(counts, j), times(factor, load(row, j))))
         for s in range(size):
             for a in range(n_likely):
                 share = posteriors[r, s] * chance[s, a]
-                if share > _NEGLIGIBLE:
+                if share > negligible:
                     counts, share = triples[s, likely[a]], share * weights[r]
                     for b in range(a, n_likely):
                         counts[likely[b]] += share * chance[s, b]

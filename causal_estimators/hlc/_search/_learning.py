@@ -9,19 +9,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._runtime import Workers
-from .._table import Table
-from . import _start
-from ._candidates import Rules
+from ..._runtime import Workers
+from ..._table import Table
+from .._fitting._circuit import Evidence, observe
+from .._model._tree import Tree, bic
+from . import _constants as tuned
 from ._classifier import blended_evidence, tune_classifier
-from ._em import Evidence, observe
+from ._climb import Fitted, Search, Settings
 from ._kicks import kick_repeatedly, overgrow
-from ._search import Fitted, Search, Settings
-from ._tree import Tree
+from ._site import Rules
+from ._start import first_tree
 
 MAX_CELLS = 100_000_000
-# With fewer cells than this, one search is over before other processes have started.
-_WORTH_PROCESSES = 20_000
 
 
 class Step(NamedTuple):
@@ -48,11 +47,6 @@ class Plan:
     deadline: float
 
 
-def bic(log_likelihood: float, dimension: int, n_rows: float) -> float:
-    """Return the paper's BIC, which is higher for a better model."""
-    return log_likelihood - dimension / 2 * math.log(n_rows)
-
-
 def learn(
     table: Table, plan: Plan, seeds: Sequence[int], n_jobs: int | None, show: Callable[[Step], None]
 ) -> tuple[Tree, list[Step]]:
@@ -69,10 +63,10 @@ def learn(
         penalty=max(math.log(n_rows), 1) / 2,
         smoothing=plan.smoothing,
         n_candidates=plan.n_candidates,
-        min_gain=0.3 * max(1, n_rows / 10_000),
+        min_gain=tuned.MIN_GAIN * max(1, n_rows / 10_000),
         deadline=plan.deadline,
     )
-    if table.codes.size < _WORTH_PROCESSES and len(seeds) == 1:
+    if table.codes.size < tuned.WORTH_PROCESSES and len(seeds) == 1:
         n_jobs = 1
     with Workers(evidence, n_jobs, prefer="processes") as workers:
         if len(seeds) == 1:
@@ -111,7 +105,7 @@ def _run(
         show(steps[-1])
 
     search = Search(workers, np.random.default_rng(seed), report)
-    tree = _start.first_tree(search.evidence, plan.edges, settings, search.rng)
+    tree = first_tree(search.evidence, plan.edges, settings, search.rng)
     smooth = settings.smoothed()
     best = search.full_em(tree, smooth)
     report(["start"], best)

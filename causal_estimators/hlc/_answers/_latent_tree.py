@@ -6,8 +6,8 @@ import importlib.util
 from dataclasses import dataclass
 from typing import Any
 
-from .._runtime import public
-from ..graph._dot import label, to_dot
+from ..._runtime import public
+from ...graph._dot import label, to_dot
 
 
 @public("causal_estimators.hlc")
@@ -31,12 +31,12 @@ class LatentTree:
     @property
     def latents(self) -> tuple[str, ...]:
         """The names of the latent variables, each after its parent."""
-        return tuple(self.n_states)
+        return tuple(dict.fromkeys(parent for parent, _ in self.edges))
 
     @property
     def structure(self) -> dict[str, list[str]]:
         """A new dict of each latent's children, to edit and give to ``HLCEstimator``."""
-        children: dict[str, list[str]] = {latent: [] for latent in self.n_states}
+        children: dict[str, list[str]] = {latent: [] for latent in self.latents}
         for parent, child in self.edges:
             children[parent].append(child)
         return children
@@ -67,14 +67,14 @@ class LatentTree:
         matplotlib Axes
             The axes.
         """
-        from ..graph._drawing import draw
+        from ...graph._drawing import draw
 
         return draw(*self._graph(), latent_sizes=self.n_states, root=self.latents[0], ax=ax)
 
     def _repr_png_(self) -> bytes | None:
         if importlib.util.find_spec("matplotlib") is None:
             return None
-        from ..graph._drawing import to_png
+        from ...graph._drawing import to_png
 
         return to_png(*self._graph(), latent_sizes=self.n_states, root=self.latents[0])
 

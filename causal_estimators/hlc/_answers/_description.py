@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import entr, rel_entr
 
-from .._runtime import public
-from ._inference import Beliefs
-from ._tree import Tree
+from ..._runtime import public
+from .._fitting._beliefs import Beliefs
+from .._model._tree import Tree
 
 _N_TRAITS = 3
 _N_PRINTED = 6

@@ -8,6 +8,11 @@ from collections.abc import Collection, Iterator
 import numpy as np
 
 
+def bic(log_likelihood: float, dimension: int, n_rows: float) -> float:
+    """Return the paper's BIC, which is higher for a better model."""
+    return log_likelihood - dimension / 2 * math.log(n_rows)
+
+
 class Tree:
     """A latent tree, or a region cut out of one.
 

@@ -6,13 +6,12 @@ import math
 
 import numpy as np
 
-from .._table import MISSING, Table
-from . import _moves
-from ._em import Evidence, observe
-from ._search import Fitted, Search, Settings
-from ._tree import Tree
-
-_MAX_PLACES, _MAX_CLIMBS = 32, 6
+from ..._table import MISSING, Table
+from .._fitting._circuit import Evidence, observe
+from .._model import _edits
+from .._model._tree import Tree
+from . import _constants as tuned
+from ._climb import Fitted, Search, Settings
 
 
 def blended_evidence(table: Table, weight: float) -> Evidence:
@@ -48,11 +47,11 @@ def _place_class(search: Search, best: Fitted, settings: Settings, target: int) 
     search would not take it.
     """
     tree = best.tree
-    nearby = [node for _, node in tree.walk(target) if node in tree.latents][:_MAX_PLACES]
+    nearby = [node for _, node in tree.walk(target) if node in tree.latents][: tuned.CLASS_PLACES]
     tasks = [(tree, settings, target, latent) for latent in nearby[1:]]
     placed = [best, *search.workers.map(_move_class, tasks)]
     placed = [fitted for fitted in placed if math.isfinite(fitted.log_likelihood)]
-    placed = sorted(placed, key=settings.score, reverse=True)[:_MAX_CLIMBS]
+    placed = sorted(placed, key=settings.score, reverse=True)[: tuned.CLASS_CLIMBS]
     seeds = search.rng.integers(2**63, size=len(placed)).tolist()
     starts = [(fitted, settings, target, seed) for fitted, seed in zip(placed, seeds, strict=True)]
     return max(search.workers.map(_climb_from_class, starts), key=settings.score, default=best)
@@ -65,7 +64,7 @@ def _move_class(evidence: Evidence, task: tuple[Tree, Settings, int, int]) -> Fi
     tree = start.copy()
     (parent,) = tree.joints[target]
     joint = np.outer(tree.marginal(target), tree.marginal(latent))
-    _moves.relocate(tree, target, parent, latent, joint)
+    _edits.relocate(tree, target, parent, latent, joint)
     settings.rules.regularise(tree)
     return Search.alone(evidence, 0).full_em(tree, settings, thoroughness=2)
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._saving import State
-from .._table import Table
-from ._em import observe
-from ._inference import Beliefs
-from ._tree import Tree
+from ..._saving import State
+from ..._table import Table
+from .._fitting._beliefs import Beliefs
+from .._fitting._circuit import observe
+from .._model._tree import Tree
 
 # Rows are taken in batches of about this many messages, to bound memory.
 _BATCH = 4_000_000
@@ -69,6 +69,10 @@ class Model:
     @property
     def latents(self) -> range:
         return range(self.parents.index(-1), len(self.parents))
+
+    @property
+    def n_states(self) -> list[int]:
+        return [self.tables[latent].shape[1] for latent in self.latents]
 
     @property
     def downward(self) -> list[int]:

@@ -7,14 +7,13 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from scipy.sparse.csgraph import minimum_spanning_tree
 
-from . import _moves
-from ._candidates import Rules, block_dependence
-from ._completion import count_pair
-from ._em import Evidence
-from ._search import Settings
-from ._tree import Tree
-
-_MAX_FIRST_STATES = 6
+from .._fitting._circuit import Evidence
+from .._fitting._completion import contingency, dependence
+from .._model import _edits
+from .._model._tree import Tree
+from . import _constants as tuned
+from ._climb import Settings
+from ._site import Rules
 
 
 def first_tree(
@@ -33,15 +32,8 @@ def first_tree(
     return _plant(evidence, edges, _pick_models(evidence, edges, rng), settings.rules, rng)
 
 
-def _count(evidence: Evidence, a: int, b: int) -> np.ndarray:
-    """Return the contingency table of two columns, over the rows that have both."""
-    counts = np.zeros((evidence.sources[a].n_patterns, evidence.sources[b].n_patterns))
-    count_pair(evidence.index[a], evidence.index[b], evidence.weights, counts)
-    return counts[1:, 1:]
-
-
 def _joint(evidence: Evidence, a: int, b: int) -> np.ndarray:
-    counts = _count(evidence, a, b)
+    counts = contingency(evidence, a, b)
     counts = np.maximum(counts, 0) + (abs(counts).sum() or 1.0) * 1e-4 / counts.size
     return counts / counts.sum()
 
@@ -51,9 +43,9 @@ def _gains(evidence: Evidence, columns: Sequence[int], penalty: float) -> np.nda
     sizes = np.array([evidence.sources[column].n_patterns - 1 for column in columns])
     gains = np.zeros((len(columns), len(columns)))
     for i, a in enumerate(columns[:-1]):
-        counts = np.concatenate([_count(evidence, a, b) for b in columns[i + 1 :]], axis=1)
+        counts = np.concatenate([contingency(evidence, a, b) for b in columns[i + 1 :]], axis=1)
         edges = np.cumsum([0, *sizes[i + 1 :]])
-        ties = block_dependence(counts[None], np.array([0, sizes[i]]), edges)[0].sum(axis=0)
+        ties = dependence(counts[None], np.array([0, sizes[i]]), edges)[0].sum(axis=0)
         gains[i, i + 1 :] = ties - penalty * (sizes[i] - 1) * (sizes[i + 1 :] - 1)
     return gains
 
@@ -108,14 +100,14 @@ def _plant(
     for a, b in edges:
         tree.join(a, b, _joint(evidence, models.get(a, a), models.get(b, b)))
     for latent in models:
-        size = rules.size_of(latent) or min(_MAX_FIRST_STATES, tree.max_states(latent))
-        copy = _moves.blurred_copy(_moves.side_by_side(tree, latent), size)
+        size = rules.size_of(latent) or min(tuned.FIRST_STATES, tree.max_states(latent))
+        copy = _edits.blurred_copy(_edits.side_by_side(tree, latent), size)
         for node, joint in list(tree.joints[latent].items()):
             tree.join(latent, node, np.einsum("iz,ij->zj", copy, joint))
         while tree.sizes[latent] < (rules.size_of(latent) or 0):
             state = int(tree.marginal(latent).argmax())
             joints = tree.joints[latent]
             parts = {n: j[state] * rng.uniform(0.1, 0.9, j.shape[1]) for n, j in joints.items()}
-            _moves.add_state(tree, latent, state, parts)
+            _edits.add_state(tree, latent, state, parts)
     rules.regularise(tree)
     return tree

@@ -9,16 +9,16 @@ import pandas as pd
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import TableEstimator, check_integer
-from .._table import Table, fill_cells, listed
-from .._table._reading import as_table, read_cells, split_columns
-from .._table._table import label_order
-from ..graph._pgmpy import discrete_network
-from ._bins import Bins
+from ..._base import TableEstimator, check_integer
+from ..._table import Table, fill_cells, listed
+from ..._table._reading import as_table, read_cells, split_columns
+from ..._table._table import label_order
+from ...graph._pgmpy import discrete_network
+from .._fitting._beliefs import Beliefs
+from .._model._bins import Bins
+from .._model._tree import bic
 from ._description import Descriptions, LatentDescription, describe
-from ._inference import Beliefs
 from ._latent_tree import LatentTree
-from ._learning import bic
 from ._model import Model
 from ._profile import plot_profile
 

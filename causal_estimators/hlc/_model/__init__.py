@@ -1,0 +1,1 @@
+"""What a latent tree is: its shape, its tables and its leaves."""

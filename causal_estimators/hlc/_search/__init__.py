@@ -1,0 +1,1 @@
+"""HSHC, which starts in ``_learning.py``."""

@@ -1,0 +1,153 @@
+"""*Kicks* leave a local optimum: they make the tree worse in one place, and climb again."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import product
+
+import numpy as np
+
+from .._fitting._circuit import Evidence
+from .._model import _edits
+from .._model._tree import Tree
+from . import _constants as tuned
+from ._climb import Fitted, Search, Settings
+from ._moves import AddLatent, AddState, DeleteLatent, DeleteState, Move, Relocate, best_candidates
+from ._site import MAX_STATES, Site
+
+Kick = Callable[[Search, Fitted, Settings, int], Fitted]
+
+
+def reset(search: Search, start: Fitted, settings: Settings, latent: int) -> Fitted:
+    """Give a latent random tables and about as many states, so that EM starts afresh there."""
+    tree, size = start.tree.copy(), start.tree.sizes[latent] + int(search.rng.integers(-1, 3))
+    size = settings.rules.size_of(latent) or min(max(size, 2), tree.max_states(latent), MAX_STATES)
+    _edits.randomise(tree, latent, size, search.rng)
+    settings.rules.regularise(tree)
+    current = search.full_em(tree, settings, thoroughness=3)
+    return search.climb(current, settings, [latent], tuned.KICK_STEPS, known=start)
+
+
+def cheapen(search: Search, start: Fitted, settings: Settings, latent: int) -> Fitted:
+    """Grow the tree around a latent as if parameters cost less."""
+    return search.climb(start, settings.cheapened(tuned.CHEAP_PENALTY), [latent], tuned.KICK_STEPS)
+
+
+def split(search: Search, start: Fitted, settings: Settings, latent: int) -> Fitted:
+    """Give some of a latent's neighbours, most often its columns, to a copy of it."""
+    tree, rng = start.tree.copy(), search.rng
+    joints, sizes = tree.joints[latent], tree.marginal(latent)
+    if len(joints) >= 4:
+        moved = rng.permutation(list(joints))[: rng.integers(2, len(joints) - 1)].tolist()
+        columns = [node for node in joints if node not in tree.latents]
+        if 2 <= len(columns) <= len(joints) - 2 and rng.random() < 0.7:
+            moved = columns
+        copy = 0.8 * np.diag(sizes) + 0.2 * np.outer(sizes, sizes)
+        new_joints = {node: joints[node] for node in moved} | {latent: copy}
+        _edits.add_latent(tree, latent, max(tree.sizes) + 1, new_joints)
+        settings.rules.regularise(tree)
+    onward = _without(DeleteLatent, settings.cheapened(tuned.SPLIT_PENALTY))
+    touched = [latent, *_changed(start.tree, tree)]
+    return search.climb(search.full_em(tree, settings), onward, touched, tuned.SPLIT_STEPS)
+
+
+@dataclass(frozen=True)
+class Force:
+    """Make one of the best moves of a kind, once or twice, whatever it costs."""
+
+    move: type[Move]
+    undo: type[Move]
+
+    def __call__(self, search: Search, start: Fitted, settings: Settings, latent: int) -> Fitted:
+        current, rng = start, search.rng
+        for _ in range(rng.integers(1, 3)):
+            if latent in current.tree.sizes:
+                boundaries, new = search.boundaries(current), max(current.tree.sizes) + 1
+                site = Site(boundaries, latent, new, settings.rules, settings.penalty, rng)
+                if best := list(best_candidates(site, 3, [self.move])):
+                    current = search.take([best[rng.integers(len(best))]], current, settings)
+        touched = _changed(start.tree, current.tree)
+        return search.climb(current, _without(self.undo, settings), touched, tuned.KICK_STEPS)
+
+
+# A kick that is listed twice is made twice as often. The second list changes the tree's shape.
+KICKS: list[Kick] = [reset, reset, reset]
+KICKS += [Force(AddState, DeleteState), Force(DeleteState, AddState), cheapen]
+RESHAPING: list[Kick] = [split, split, Force(AddLatent, DeleteLatent), Force(Relocate, Relocate)]
+
+
+def overgrow(search: Search, best: Fitted, settings: Settings) -> Fitted:
+    """Grow the whole tree too far and shrink it again, to find moves that pay only together."""
+    quiet = Search(search.workers, search.rng)
+    found = quiet.climb(quiet.climb(best, settings.cheapened(tuned.OVERGROW_PENALTY)), settings)
+    search.work_done += quiet.work_done
+    if settings.score(found) <= settings.score(best) + settings.min_gain:
+        return best
+    search.report(["kick"], found)
+    return found
+
+
+def allowance(search: Search, tree: Tree, effort: float) -> tuple[float, float]:
+    """Return the work that kicks may take, and how many may fail in a row."""
+    work = max(tuned.KICK_WORK, search.work_done * tuned.KICK_SHARE)
+    return effort * work, effort * tuned.FAILURES_PER_NODE * len(tree.sizes)
+
+
+def kick_repeatedly(search: Search, best: Fitted, settings: Settings, effort: float) -> Fitted:
+    """Kick in rounds. Those of a round start from the same tree, so that workers can share them."""
+    (budget, patience), n_failures = allowance(search, best.tree, effort), 0
+    kinds = KICKS + RESHAPING * settings.rules.topology
+    kicks, tried = list[tuple[Kick, int, int]](), Counter[tuple[Kick, int]]()
+    while budget > 0 and n_failures < patience and not settings.out_of_time():
+        while len(kicks) < tuned.KICKS_PER_ROUND:
+            kicks.append(_aim(best.tree, kinds, tried, search.rng))
+        results = search.workers.map(_kick, [(best, settings, *kick) for kick in kicks])
+        budget, n_failures = budget - sum(work for _, work in results), n_failures + len(kicks)
+        gains = np.array([settings.score(found) - settings.score(best) for found, _ in results])
+        paid = [i for i in np.argsort(-gains, kind="stable") if gains[i] > settings.min_gain]
+        if paid:
+            best, n_failures = results[paid[0]][0], 0
+            search.report(["kick"], best)
+        # The other kicks that paid are made again, on the new tree.
+        kicks = [kicks[i] for i in paid[1:] if kicks[i][1] in best.tree.latents]
+    return best
+
+
+def _kick(evidence: Evidence, task: tuple[Fitted, Settings, Kick, int, int]) -> tuple[Fitted, int]:
+    """Kick one latent and climb from there; return the result and the work that it took."""
+    start, settings, kick, latent, seed = task
+    search = Search.alone(evidence, seed)
+    current = kick(search, start, settings, latent)
+    found = search.climb(current, settings, _changed(start.tree, current.tree), known=start)
+    return found, search.work_done
+
+
+def _aim(
+    tree: Tree, kinds: list[Kick], tried: Counter[tuple[Kick, int]], rng: np.random.Generator
+) -> tuple[Kick, int, int]:
+    """Pick a kick, a latent and a seed; most likely a pair that has not been tried.
+
+    A latent with more states and neighbours has more ways to be wrong.
+    """
+    choices = list(product(kinds, tree.latents))
+    ways = {h: (tree.sizes[h] - 1) * max(len(tree.joints[h]) - 2, 0) + 0.1 for h in tree.latents}
+    odds = np.array([ways[h] / (1 + tried[kind, h]) ** 2 for kind, h in choices])
+    choice = choices[rng.choice(len(choices), p=odds / odds.sum())]
+    tried[choice] += 1
+    return *choice, int(rng.integers(2**63))
+
+
+def _without(move: type[Move], settings: Settings) -> Settings:
+    return replace(settings, turns=tuple(turn for turn in settings.turns if turn != move))
+
+
+def _changed(before: Tree, after: Tree) -> list[int]:
+    """Return the latents that are new, or have other neighbours or another number of states."""
+    return [
+        latent
+        for latent in after.latents
+        if before.sizes.get(latent) != after.sizes[latent]
+        or before.joints[latent].keys() != after.joints[latent].keys()
+    ]
