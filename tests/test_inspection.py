@@ -38,7 +38,7 @@ def test_no_row_is_drawn_twice():
     values = np.random.default_rng(0).normal(size=(40, 2))
     confidence(values, 5, CombiningStageEstimator(ci_test=spy), fraction=0.75)
     assert [len(set(x)) for x in seen] == [30] * 5
-    assert len({tuple(x) for x in seen}) == 6
+    assert len({tuple(x) for x in seen}) == 5
 
 
 def test_the_seed_alone_fixes_the_result(table, capsys):
