@@ -81,8 +81,6 @@ class TableEstimator(BaseEstimator):
 
     def __setstate__(self, state: State) -> None:
         super().__setstate__(load(state, self._parts))
-        if "is_categorical_" in state and "is_ordered_" not in state:
-            self.is_ordered_ = np.zeros_like(self.is_categorical_)
 
 
 def check_integer(value: Any, name: str, minimum: int, *, optional: bool = False) -> None:

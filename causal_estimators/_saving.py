@@ -10,7 +10,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, Protocol, Self
 
-FORMAT_VERSION = 1
+import numpy as np
+
+FORMAT_VERSION = 2
 
 State = dict[str, Any]
 
@@ -24,8 +26,16 @@ class Part(Protocol):
     def from_state(cls, state: Any) -> Self: ...
 
 
+def _from_format_1(state: State) -> None:
+    # No column was ordered.
+    for part in {"_schema", "_table"} & state.keys():
+        state[part] = {**state[part], "scores": {}}
+    if "is_categorical_" in state:
+        state["is_ordered_"] = np.zeros_like(state["is_categorical_"])
+
+
 # ``_MIGRATIONS[n]`` turns a state of format n, fitted or not, into format n + 1, in place.
-_MIGRATIONS: dict[int, Callable[[State], None]] = {}
+_MIGRATIONS: dict[int, Callable[[State], None]] = {1: _from_format_1}
 
 
 def save(attributes: State, parts: dict[str, type[Part]]) -> State:

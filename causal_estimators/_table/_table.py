@@ -38,7 +38,7 @@ class Schema:
 
     @classmethod
     def from_state(cls, state: State) -> Schema:
-        return cls(state["names"], state["labels"], state["has_target"], state.get("scores", {}))
+        return cls(state["names"], state["labels"], state["has_target"], state["scores"])
 
     @property
     def n_features(self) -> int:
@@ -119,7 +119,7 @@ class Table:
             state["n_levels"],
             state["values"],
             state["weights"],
-            state.get("scores", {}),
+            state["scores"],
         )
 
     @property
