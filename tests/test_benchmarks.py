@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from tests.conftest import shared_module
@@ -102,3 +103,18 @@ def test_missing_data_skips_a_test_but_fails_it_in_ci(monkeypatch):
     with pytest.raises((pytest.fail.Exception, pytest.skip.Exception)) as stopped:
         shared_module("absent")
     assert stopped.type is pytest.fail.Exception
+
+
+def test_tetrads_graphs_come_back_with_their_ends_the_right_way_round(simulations):
+    from benchmarks.peers import installed, tetrad
+
+    if not installed("tetrad"):
+        pytest.skip("Tetrad is not installed")
+    a, b, *noise = np.random.default_rng(0).normal(size=(4, 2000))
+    c = a + b + noise[0]
+    table = pd.DataFrame({"a": a, "b": b, "c": c, "d": c + noise[1], "constant": 1})
+    dag = np.zeros((5, 5), dtype=bool)
+    dag[[0, 1, 2], [2, 2, 3]] = True
+    for algorithm in tetrad.ALGORITHMS:
+        expected = simulations.true_pag(dag, 5) if "fci" in algorithm else dag
+        np.testing.assert_array_equal(tetrad.run(table, algorithm, warm=False).graph, expected)

@@ -7,11 +7,14 @@ import shutil
 import subprocess
 
 from .._common import Unavailable, available
+from . import tetrad
 
 
 def require(peer: str) -> None:
-    """Raise ``Unavailable`` unless ``"bnlearn"``, or the Python package so named, is installed."""
-    if peer != "bnlearn":
+    """Raise ``Unavailable`` unless bnlearn, tetrad or the Python package so named is there."""
+    if peer == "tetrad":
+        tetrad.start()
+    elif peer != "bnlearn":
         if not importlib.util.find_spec(peer):
             raise Unavailable(f"{peer}: it comes with the benchmarks extra")
     elif (
