@@ -1,4 +1,4 @@
-"""Question a causal graph: how sure each edge is, and why it is there."""
+"""How sure each edge of a causal graph is, by resampling."""
 
 from __future__ import annotations
 
@@ -12,14 +12,11 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 from tqdm import tqdm
 
-from ._base import check_between, check_integer, check_n_jobs
-from ._runtime import Workers
-from ._table import Table, warn
-from .combining_stage import CombiningStageEstimator
-from .combining_stage._answers._explanation import Explanation
-from .combining_stage._search import Search, name_order
-
-__all__ = ["Explanation", "edge_confidence"]
+from .._base import check_between, check_integer, check_n_jobs
+from .._runtime import Workers
+from .._table import Table, warn
+from ..combining_stage import CombiningStageEstimator
+from ..combining_stage._search import Search, name_order
 
 # Resamples that a worker takes between two updates of the progress bar.
 _ROUND = 10
