@@ -19,7 +19,8 @@ from .._table import Table, listed, select_columns, warn
 from .._table._encoding import check_columns
 from ..graph import PDAG
 from ..graph._marks import edges_of
-from ._answers._effect import effects
+from ._answers._adjustment import adjust_in_pdag
+from ._answers._effect import Effect, read_adjustment
 from ._answers._explanation import Explanation, Grounds, explain
 from ._answers._likelihood import log_likelihood
 from ._answers._pgmpy import to_pgmpy
@@ -309,12 +310,13 @@ class CombiningStageEstimator(SelectorMixin, TableEstimator):
         i, j = self._pair(a, b)
         return explain(self.graph_, self._evidence, self._grounds, i, j)
 
-    def effect(self, cause: str, outcome: str, *, confidence_level: float = 0.95) -> pd.DataFrame:
-        """Estimate a total causal effect under each parent set that the class allows (IDA).
+    def effect(
+        self, cause: str, outcome: str, *, confidence_level: float = 0.95, adjust_for: Any = None
+    ) -> pd.DataFrame:
+        """Estimate a total causal effect under each adjustment that the graph allows.
 
-        It assumes that the graph is right, that no common cause is missing from the table, and,
-        where the cause or an adjusting column is continuous, that the outcome's mean is linear.
-        The intervals do not allow for the graph having been learnt from the same rows.
+        It assumes that the graph is right, and the intervals do not allow for its having been
+        learnt from the same rows. See :doc:`/effects`.
 
         Parameters
         ----------
@@ -322,6 +324,8 @@ class CombiningStageEstimator(SelectorMixin, TableEstimator):
             The names of two nodes of ``graph_``.
         confidence_level : float, default=0.95
             The coverage of the intervals.
+        adjust_for : list of str, default=None
+            The columns to adjust for, in place of the graph's choice.
 
         Returns
         -------
@@ -329,12 +333,18 @@ class CombiningStageEstimator(SelectorMixin, TableEstimator):
             A row for each ``adjustment``, with the ``effect`` and its ``lower`` and ``upper``
             bounds. The effect is the change in the outcome's mean, or in the probability of
             ``outcome_level``, for one unit more of the cause, or for ``cause_level`` in place of
-            ``reference``. Columns of more than two categories take a row for each.
-            ``attrs["assumptions"]`` states the assumptions.
+            ``reference``. Columns of more than two categories take a row for each. ``note`` says
+            why there is no number, or what a zero rests on. ``attrs["assumptions"]`` states the
+            assumptions.
         """
         i, j = self._pair(cause, outcome)
         check_between(confidence_level, "confidence_level", 0, 1)
-        return effects(self._table, self._schema, self.graph_._marks, i, j, confidence_level)
+        effect = Effect(self._table, self._schema, i, j)
+        if adjust_for is not None:
+            premise, sets = "given", [read_adjustment(adjust_for, self._table, self._schema, i, j)]
+        else:
+            premise, sets = "pdag", adjust_in_pdag(self.graph_._marks, i, j)
+        return effect.frame(sets, confidence_level, premise, self.explain(cause, outcome).text)
 
     def _pair(self, a: str, b: str) -> tuple[int, int]:
         check_is_fitted(self)

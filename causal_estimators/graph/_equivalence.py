@@ -8,7 +8,7 @@ from itertools import combinations
 
 import numpy as np
 
-from ._marks import Edge, Marks
+from ._marks import ARROW, TAIL, Edge, Marks
 
 
 def apply_meek_rules(
@@ -103,3 +103,24 @@ def extension(marks: Marks, rank: Iterable[int] | None = None) -> Marks:
     place = {node: i for i, node in enumerate(extension_order(marks, rank))}
     oriented = [(a, b) if place[a] < place[b] else (b, a) for a, b in marks.undirected_edges()]
     return Marks(len(place), marks.directed_edges() + oriented)
+
+
+def dag_on_skeleton(pag: Marks, rank: Iterable[int] | None = None) -> Marks:
+    """Return a DAG with a PAG's adjacencies, in which an edge with one arrowhead follows it."""
+    partial = Marks(len(pag.at), pag.directed_edges())
+    for a, b, at_a, at_b in pag.edges():
+        if b not in partial.adjacent[a]:
+            partial.join(a, b)
+            tail, head = (a, b) if at_b == ARROW else (b, a)
+            if at_a != at_b and partial.may_orient(tail, head):
+                partial.orient(tail, head)
+    return extension(partial, rank)
+
+
+def one_mag(pag: Marks) -> Marks:
+    """Return one maximal ancestral graph of a PAG's class (Zhang 2008, Theorem 2)."""
+    mag = extension(Marks(len(pag.at), lines=pag.undirected_edges()))
+    for a, b, *ends in pag.edges():
+        if ARROW in ends:
+            mag.set(a, b, *(ARROW if mark == ARROW else TAIL for mark in ends))
+    return mag

@@ -1,190 +1,179 @@
-"""Causal effects by adjustment for each parent set that the class allows (IDA)."""
+"""Causal effects by adjustment, as a frame that says what each figure rests on."""
 
 from __future__ import annotations
 
-from itertools import islice
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
-from ..._dependence._linear import complete_rows, regress
-from ..._table import Schema, Table, listed, warn
-from ..._table._table import label_order
-from ...graph._marks import Marks
+from ..._dependence._linear import complete_rows
+from ..._table import MISSING, Schema, Table, listed, warn
+from ._adjustment import Adjustment
+from ._contrasts import Estimate, by_regression, by_strata
 
-_MAX_ADJUSTMENTS = 1024
-_MAX_DESIGN_CELLS = 200_000_000
 _MAX_UNMATCHED_SHARE = 0.05
-_COLUMNS = ["adjustment", "cause_level", "reference", "outcome_level", "effect", "lower", "upper"]
-# Effects, standard errors, degrees of freedom, and the share of rows without a counterpart.
-_Estimate = tuple[np.ndarray, np.ndarray, float, float]
+# What the columns that are not needed must leave: a share of the rows, and rows for each term.
+_MIN_ROW_SHARE, _MIN_ROWS_PER_TERM = 2 / 3, 5
+_COLUMNS = [
+    *("adjustment", "cause_level", "reference", "outcome_level"),
+    *("effect", "lower", "upper", "note"),
+]
 
-ASSUMPTIONS = (
-    "The graph is right, and no common cause is missing from the table. Cells are missing "
-    "completely at random. Every level of the cause occurs in every stratum of the adjustment. "
-    "Where the cause or an adjusting column is continuous, the outcome's mean is linear. "
-    "The intervals do not allow for the graph having been learnt from the same rows."
+_NOTES = {
+    "adjusted": "",
+    "given": "The adjustment is the one given; the graph was not consulted.",
+    "no path": "The graph has no directed path from {cause} to {outcome}, so it expects zero.",
+    "parent": "Zero is not an estimate: it rests on the one arrow {outcome} -> {cause}. {why}",
+    "possible parent": "Zero is not an estimate: this row takes the undirected edge to be "
+    "{outcome} -> {cause}, and the data do not say that it is.",
+    "identified": "The graph identifies the effect by adjustment, even with hidden causes.",
+    "no possible path": "Zero is not an estimate: the graph allows no directed path from {cause} "
+    "to {outcome}. {why}",
+    "open": "Not identified: the edge between {cause} and {via} has a circle at {cause}, so "
+    "{cause} may or may not be a cause of {via}.",
+    "invisible": "Not identified: {cause} is a cause of {via}, but nothing in the graph rules out "
+    "a hidden common cause of the two as well.",
+    "back door": "Not identified: no set of columns blocks every path from {cause} to {outcome} "
+    "that is not causal.",
+}
+# The verdicts that need no rows.
+_FIGURES = {
+    **dict.fromkeys(("parent", "possible parent", "no possible path"), 0.0),
+    **dict.fromkeys(("open", "invisible", "back door"), np.nan),
+}
+_PREMISES = {
+    "pdag": "The graph is right, and no common cause is missing from the table.",
+    "pag": "The graph is right, and the rows were not selected by their values.",
+    "given": "The adjustment holds every common cause, and nothing that the cause affects.",
+}
+_ASSUMPTIONS = (
+    "Cells are missing completely at random. Every level of the cause occurs in every stratum of "
+    "the adjustment. Where the cause or an adjusting column is continuous, the outcome's mean is "
+    "linear. The intervals do not allow for the graph having been learnt from the same rows."
 )
 
 
-def parent_sets(marks: Marks, node: int) -> list[list[int]]:
-    """Return the node's possible parent sets: those that add no v-structure and no cycle."""
-    import networkx as nx
-
-    parents = marks.parents[node]
-    open_ends = [
-        other
-        for other in sorted(marks.lines[node])
-        if parents <= marks.adjacent[other] and not marks.reaches(node, other)
-    ]
-    near = nx.Graph({a: marks.adjacent[a].intersection(open_ends) for a in open_ends})
-    cliques: list[list[int]] = [[], *islice(nx.enumerate_all_cliques(near), _MAX_ADJUSTMENTS)]
-    if len(cliques) > _MAX_ADJUSTMENTS:
-        raise ValueError(
-            f"The class allows more than {_MAX_ADJUSTMENTS:,} parent sets for this cause. "
-            "Orient some of its edges with tiers or required_edges."
-        )
-    # A neighbour that becomes a child may not lead back to a parent; knowledge can arrange that.
-    sets = [parents.union(clique) for clique in cliques]
-    acyclic = [
-        chosen
-        for chosen in sets
-        if not any(marks.reaches(child, p) for child in marks.lines[node] - chosen for p in chosen)
-    ]
-    return [sorted(chosen) for chosen in acyclic or sets]
+def read_adjustment(adjust_for: Any, table: Table, schema: Schema, *pair: int) -> Adjustment:
+    """Check the set that a user names."""
+    if isinstance(adjust_for, str) or not np.iterable(adjust_for):
+        raise ValueError(f"adjust_for must be a list of column names, got {adjust_for!r}.")
+    columns = sorted({schema.index(name) for name in adjust_for})
+    if own := [schema.names[j] for j in pair if j in columns]:
+        raise ValueError(f"adjust_for may not hold the cause or the outcome: {listed(own)}.")
+    _refuse_left_out(table, schema, columns)
+    return Adjustment("given", tuple(columns))
 
 
-def effects(
-    table: Table, schema: Schema, marks: Marks, cause: int, outcome: int, level: float
-) -> pd.DataFrame:
-    """Return a row for each adjustment, and within it for each contrast of categories."""
-    for column in (cause, outcome):
+def _refuse_left_out(table: Table, schema: Schema, columns: Sequence[int]) -> None:
+    for column in columns:
         if table.n_levels[column] == 1:
             raise ValueError(f"Column '{schema.names[column]}' is constant or was left out.")
-    cause_codes, cause_labels = _levels(schema, cause)
-    outcome_codes, outcome_labels = _levels(schema, outcome)
-    # Two categories say the same thing twice, so the later one stands for both.
-    shown = slice(1, None) if len(outcome_labels) == 2 else slice(None)
-    outcome_codes, outcome_labels = outcome_codes[shown], outcome_labels[shown]
-    contrasts = cause_labels[1:] or [None]
-    rows = []
-    for parents in parent_sets(marks, cause):
-        estimate, margin = np.zeros((2, len(contrasts), len(outcome_labels)))
-        if outcome not in parents:  # A cause has no effect on its own parent.
-            data = table.take_columns([cause, outcome, *parents])
-            data = data.take_rows(np.flatnonzero(complete_rows(data, range(data.n_columns))))
-            y = (
-                data.values[1][:, None]
-                if 1 in data.values
-                else data.codes[1][:, None] == outcome_codes
-            )
-            method = _regress if set(data.values) - {1} else _standardise
-            estimate, error, dof, unmatched = method(data, y.astype(float), cause_codes)
-            margin = error * stats.t.ppf(0.5 + level / 2, max(dof, 1e-9))
-            if unmatched > _MAX_UNMATCHED_SHARE:
-                warn(
-                    f"The effect of '{schema.names[cause]}' is poorly identified given "
-                    f"{listed(schema.names[p] for p in parents) or 'nothing'}: {unmatched:.0%} of "
-                    "the rows have no counterpart at another value of the cause."
+
+
+class Effect:
+    """The effect of one column on another, under any adjustment."""
+
+    def __init__(self, table: Table, schema: Schema, cause: int, outcome: int):
+        _refuse_left_out(table, schema, (cause, outcome))
+        self.table, self.names, self.cause, self.outcome = table, schema.names, cause, outcome
+        self.cause_codes, self.cause_labels = _levels(schema, cause)
+        codes, labels = _levels(schema, outcome)
+        # Two categories say the same thing twice, so the later one stands for both.
+        shown = slice(1, None) if len(labels) == 2 else slice(None)
+        self.outcome_codes, self.outcome_labels = codes[shown], labels[shown]
+
+    def frame(
+        self, adjustments: list[Adjustment], level: float, premise: str, why: str
+    ) -> pd.DataFrame:
+        """Return a row for each adjustment, and within it for each contrast of categories.
+
+        ``why`` gives the grounds for the edge between the two, on which a zero may rest.
+        """
+        reference, contrasts = self.cause_labels[0], self.cause_labels[1:] or [None]
+        rows = []
+        for adjustment in adjustments:
+            notes, columns = [self._note(adjustment, why)], list(adjustment.needed)
+            if adjustment.verdict in _FIGURES:
+                shape = len(contrasts), len(self.outcome_labels)
+                effect, margin = np.full(shape, _FIGURES[adjustment.verdict]), np.zeros(shape)
+            else:
+                columns = self._affordable(adjustment, notes)
+                effect, error, dof, _ = self._estimate(adjustment.needed, columns, notes)
+                margin = error * stats.t.ppf(0.5 + level / 2, max(dof, 1e-9))
+            named, note = tuple(self.names[j] for j in columns), " ".join(notes).strip()
+            for (i, j), value in np.ndenumerate(effect):
+                figures = value, value - margin[i, j], value + margin[i, j]
+                rows.append(
+                    (named, contrasts[i], reference, self.outcome_labels[j], *figures, note)
                 )
-        adjustment = tuple(schema.names[p] for p in parents)
-        for (i, j), value in np.ndenumerate(estimate):
-            labels = (contrasts[i], cause_labels[0], outcome_labels[j])
-            rows.append((adjustment, *labels, value, value - margin[i, j], value + margin[i, j]))
-    frame = pd.DataFrame(rows, columns=_COLUMNS)
-    if outcome not in table.values and cause not in table.values:
-        frame[["lower", "upper"]] = frame[["lower", "upper"]].clip(-1, 1)
-    frame.attrs["assumptions"] = ASSUMPTIONS
-    return frame
+        frame = pd.DataFrame(rows, columns=_COLUMNS)
+        if self.outcome not in self.table.values and self.cause not in self.table.values:
+            frame[["effect", "lower", "upper"]] = frame[["effect", "lower", "upper"]].clip(-1, 1)
+        frame.attrs["assumptions"] = f"{_PREMISES[premise]} {_ASSUMPTIONS}"
+        return frame
+
+    def _note(self, adjustment: Adjustment, why: str) -> str:
+        nodes = {"cause": self.cause, "outcome": self.outcome, "via": adjustment.via}
+        quoted = {role: f"'{self.names[j]}'" for role, j in nodes.items() if j is not None}
+        return _NOTES[adjustment.verdict].format(**quoted, why=why)
+
+    def _listed(self, columns: Sequence[int]) -> str:
+        return listed(self.names[j] for j in columns) or "nothing"
+
+    def _affordable(self, adjustment: Adjustment, notes: list[str]) -> list[int]:
+        """Return the needed columns, and those of the others that leave enough rows."""
+        table, columns = self.table, list(adjustment.needed)
+        present, n_terms = table.codes != MISSING, np.maximum(table.n_levels - 1, 1)
+        rows = complete_rows(table, [self.cause, self.outcome, *columns])
+        floor, left_out = _MIN_ROW_SHARE * (table.weights @ rows), []
+        fullest_first = {j: (-table.weights @ present[j], self.names[j]) for j in adjustment.extra}
+        for j in sorted(fullest_first, key=fullest_first.__getitem__):
+            width = n_terms[[self.cause, j, *columns]].sum()
+            if table.weights @ (rows & present[j]) >= max(floor, _MIN_ROWS_PER_TERM * width):
+                rows &= present[j]
+                columns.append(j)
+            else:
+                left_out.append(j)
+        if left_out:
+            notes.append(f"Too few rows would be left to adjust for {self._listed(left_out)} too.")
+        return sorted(columns)
+
+    def _estimate(self, needed: Sequence[int], columns: list[int], notes: list[str]) -> Estimate:
+        """Compare within the strata of the needed columns if they are full enough; or regress."""
+        data = self._data([*needed, *(j for j in columns if j not in needed)])
+        if self.table.values.keys() & {self.cause, *needed}:
+            estimate, unmatched = by_regression(*data), 0.0
+        else:
+            estimate = by_strata(*data, len(needed))
+            unmatched = estimate.unmatched
+            if unmatched > _MAX_UNMATCHED_SHARE and len(needed) > 1:
+                estimate = by_regression(*data)
+                notes.append("The strata are thin, so the columns' effects are taken to add up.")
+        unmatched = max(unmatched, estimate.unmatched)
+        if unmatched > _MAX_UNMATCHED_SHARE:
+            notes.append(
+                f"The effect of '{self.names[self.cause]}' is poorly identified given "
+                f"{self._listed(columns)}: {unmatched:.0%} of the rows have no counterpart at "
+                "another value of the cause."
+            )
+            warn(notes[-1])
+        return estimate
+
+    def _data(self, columns: Sequence[int]) -> tuple[Table, np.ndarray, np.ndarray]:
+        data = self.table.take_columns([self.cause, self.outcome, *columns])
+        data = data.take_rows(np.flatnonzero(complete_rows(data, range(data.n_columns))))
+        if 1 in data.values:
+            return data, data.values[1][:, None], self.cause_codes
+        return data, (data.codes[1][:, None] == self.outcome_codes).astype(float), self.cause_codes
 
 
 def _levels(schema: Schema, column: int) -> tuple[np.ndarray, list]:
-    """Return the codes and labels in sorted order; one blank for a continuous column."""
+    """Return the codes and labels in their order; one blank for a continuous column."""
     labels = schema.labels[column]
     if labels is None:
         return np.zeros(1, dtype=np.intp), [None]
-    codes = label_order(labels)
+    codes = schema.order(column)
     return codes, labels[codes].tolist()
-
-
-def _unidentified(n_contrasts: int, n_outcomes: int) -> _Estimate:
-    unknown = np.full((n_contrasts, n_outcomes), np.nan)
-    return unknown, unknown, 0.0, 1.0
-
-
-def _standardise(data: Table, y: np.ndarray, levels: np.ndarray) -> _Estimate:
-    """Average the outcome's differences within strata (the back-door formula).
-
-    A stratum that lacks a level widens the interval by all that it could hide.
-    """
-    n, weights = data.weights.sum(), data.weights
-    if not n:
-        return _unidentified(len(levels) - 1, y.shape[1])
-    stratum = np.unique(data.codes[2:].T, axis=0, return_inverse=True)[1].ravel()
-    share = np.bincount(stratum, weights) / n
-    overall = np.average(y, axis=0, weights=weights)
-    spread = np.average((y - overall) ** 2, axis=0, weights=weights)
-    if 1 not in data.values:
-        spread = np.full_like(spread, 0.25)
-
-    def summarise(level: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        mass = weights * (data.codes[0] == level)
-        size = np.bincount(stratum, mass)[:, None]
-
-        def sums(values: np.ndarray) -> np.ndarray:
-            return np.column_stack([np.bincount(stratum, mass * column) for column in values.T])
-
-        mean = sums(y) / np.where(size > 0, size, 1)
-        # One row's worth of the overall spread keeps a small, pure cell from looking exact.
-        variance = (sums((y - mean[stratum]) ** 2) + spread) / np.where(size > 0, size, 1) ** 2
-        return size[:, 0] > 0, mean, variance
-
-    base_seen, base_mean, base_variance = summarise(levels[0])
-    estimates, errors, unmatched = [], [], 0.0
-    for level in levels[1:]:
-        seen, mean, variance = summarise(level)
-        matched = share * (seen & base_seen)
-        left_out = 1 - matched.sum()
-        matched = matched / matched.sum() if matched.any() else np.full_like(matched, np.nan)
-        estimate = matched @ (mean - base_mean)
-        within = matched**2 @ (variance + base_variance)
-        between = matched @ (mean - base_mean - estimate) ** 2 / n
-        estimates.append(estimate)
-        errors.append(np.sqrt(within + between + 2 * left_out**2 * spread))
-        unmatched = max(unmatched, left_out)
-    return np.array(estimates), np.array(errors), n - len(levels), unmatched
-
-
-def _regress(data: Table, y: np.ndarray, levels: np.ndarray) -> _Estimate:
-    """Regress the outcome on the cause and the adjustment, with White's standard errors."""
-    if data.n_rows * np.maximum(data.n_levels, 1).sum() > _MAX_DESIGN_CELLS:
-        raise ValueError(f"This regression would need more than {_MAX_DESIGN_CELLS:,} cells.")
-
-    def block(j: int, codes: np.ndarray) -> np.ndarray:
-        if j in data.values:
-            return data.values[j][:, None]
-        return (data.codes[j][:, None] == codes[1:]).astype(float)
-
-    root, n = np.sqrt(data.weights)[:, None], data.weights.sum()
-
-    def centred(values: np.ndarray) -> np.ndarray:
-        return (values - data.weights @ values / (n or 1)) * root
-
-    cause, y = centred(block(0, levels)), centred(y)
-    blocks = [block(j, np.arange(data.n_levels[j])) for j in range(2, data.n_columns)]
-    others = centred(np.hstack([cause[:, :0], *blocks]))
-    others /= np.abs(others).max(axis=0, initial=1e-300)
-    # Frisch and Waugh: take the adjustment out of both sides.
-    both = np.hstack([cause, y])
-    whole = np.hstack([others, both])
-    solution, rank = regress(whole.T @ whole, others.shape[1])
-    x, y = np.hsplit(both - others @ solution, [cause.shape[1]])
-    dof = n - rank - x.shape[1] - 1
-    scale = np.linalg.norm(cause, axis=0).clip(min=1e-300)
-    if dof <= 0 or np.linalg.matrix_rank(x / scale, tol=1e-7) < x.shape[1]:
-        return _unidentified(x.shape[1], y.shape[1])
-    influence = np.linalg.pinv(x)
-    estimate = influence @ y
-    variance = influence**2 @ ((y - x @ estimate) / root) ** 2 * n / dof
-    return estimate, np.sqrt(variance), dof, 0.0

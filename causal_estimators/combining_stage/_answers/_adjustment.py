@@ -1,0 +1,124 @@
+"""What a graph says to adjust for, to estimate the effect of one node on another."""
+
+from __future__ import annotations
+
+from itertools import islice
+from typing import NamedTuple
+
+from ...graph._equivalence import one_mag
+from ...graph._marks import ARROW, Marks
+from ...graph._paths import (
+    ancestors,
+    possible_children,
+    possible_parents,
+    reach,
+    separated,
+    spouses,
+)
+
+_MAX_ADJUSTMENTS = 1024
+
+
+class Adjustment(NamedTuple):
+    """One answer of the graph. The ``verdict`` names its note, which is about ``via``, if any.
+
+    ``needed`` is a valid set. It stays valid with any of ``extra``, which guard against an edge
+    that was missed and narrow the interval.
+    """
+
+    verdict: str
+    needed: tuple[int, ...] = ()
+    extra: tuple[int, ...] = ()
+    via: int | None = None
+
+
+def adjust_in_pdag(marks: Marks, cause: int, outcome: int) -> list[Adjustment]:
+    """Return an adjustment for each parent set that the class allows (IDA)."""
+    return [_given_parents(marks, cause, outcome, each) for each in parent_sets(marks, cause)]
+
+
+def _given_parents(marks: Marks, cause: int, outcome: int, parents: list[int]) -> Adjustment:
+    """Add the other causes of the outcome and of the nodes that lead to it (Henckel et al. 2022).
+
+    Given its parents, the cause is independent of all that it cannot affect, so any of that may
+    be added.
+    """
+    if outcome in parents:
+        verdict = "parent" if outcome in marks.parents[cause] else "possible parent"
+        return Adjustment(verdict, tuple(parents))
+    before = ancestors(marks, parents)
+    affected = reach([cause], lambda node: possible_children(marks, node) - before)
+    on_paths = reach([outcome], lambda node: (possible_parents(marks, node) & affected) - {cause})
+    causes = set().union(*(possible_parents(marks, node) for node in on_paths)) - affected
+    # Where a search misses a cause, it has often kept one of its neighbours in its place.
+    near = causes.union(*(marks.adjacent[node] for node in causes))
+    extra = tuple(sorted(near - affected - {outcome, *parents}))
+    return Adjustment("adjusted" if outcome in affected else "no path", tuple(parents), extra)
+
+
+def parent_sets(marks: Marks, node: int) -> list[list[int]]:
+    """Return the node's possible parent sets: those that add no v-structure and no cycle."""
+    import networkx as nx
+
+    parents = marks.parents[node]
+    open_ends = [
+        other
+        for other in sorted(marks.lines[node])
+        if parents <= marks.adjacent[other] and not marks.reaches(node, other)
+    ]
+    near = nx.Graph({a: marks.adjacent[a].intersection(open_ends) for a in open_ends})
+    cliques: list[list[int]] = [[], *islice(nx.enumerate_all_cliques(near), _MAX_ADJUSTMENTS)]
+    if len(cliques) > _MAX_ADJUSTMENTS:
+        raise ValueError(
+            f"The class allows more than {_MAX_ADJUSTMENTS:,} parent sets for this cause. "
+            "Orient some of its edges with tiers or required_edges."
+        )
+    # A neighbour that becomes a child may not lead back to a parent; knowledge can arrange that.
+    sets = [parents.union(clique) for clique in cliques]
+    acyclic = [
+        chosen
+        for chosen in sets
+        if not any(marks.reaches(child, p) for child in marks.lines[node] - chosen for p in chosen)
+    ]
+    return [sorted(chosen) for chosen in acyclic or sets]
+
+
+def adjust_in_pag(pag: Marks, cause: int, outcome: int) -> Adjustment:
+    """Apply the generalised adjustment criterion (Perković et al. 2018)."""
+    before = ancestors(pag, [cause])
+    affected = reach([cause], lambda node: possible_children(pag, node) - before)
+    if outcome not in affected:
+        return Adjustment("no possible path")
+    on_paths = reach([outcome], lambda node: (possible_parents(pag, node) & affected) - {cause})
+    first_steps = sorted(possible_children(pag, cause) & on_paths)
+    for step in first_steps:
+        if not _is_visible(pag, cause, step):
+            return Adjustment("invisible" if step in pag.children[cause] else "open", via=step)
+
+    forbidden = reach(on_paths, lambda node: possible_children(pag, node) - before) | {cause}
+    chosen = reach([cause, outcome], lambda node: possible_parents(pag, node)) - forbidden
+    back_doors = one_mag(pag)
+    for step in first_steps:
+        back_doors.remove(cause, step)
+    if not separated(back_doors, cause, outcome, chosen):  # If this set fails, all do.
+        return Adjustment("back door")
+    # Distant ancestors cost rows and precision, so they stay only where they are needed.
+    near = set().union(*(pag.adjacent[node] for node in (cause, *on_paths)))
+    for node in sorted(chosen - near):
+        if separated(back_doors, cause, outcome, chosen - {node}):
+            chosen.remove(node)
+    return Adjustment("identified", tuple(sorted(chosen)))
+
+
+def _is_visible(pag: Marks, a: int, b: int) -> bool:
+    """Say whether a --> b can have no hidden common cause beside it.
+
+    It can have none if a node that is not adjacent to b points into a, directly or through
+    colliders that are all parents of b (Zhang 2008).
+    """
+    colliders = reach([a], lambda node: spouses(pag, node) & pag.parents[b])
+    return b in pag.children[a] and any(
+        pag.at[other][node] == ARROW
+        for node in colliders
+        for other in pag.adjacent[node] - pag.adjacent[b] - {b}
+    )
