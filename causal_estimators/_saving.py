@@ -32,6 +32,15 @@ def _from_format_1(state: State) -> None:
         state[part] = {**state[part], "scores": {}}
     if "is_categorical_" in state:
         state["is_ordered_"] = np.zeros_like(state["is_categorical_"])
+    if "max_bins" in state:
+        _tree_from_format_1(state)
+
+
+def _tree_from_format_1(state: State) -> None:
+    state |= {"tol": 1e-10, "max_iter": 10_000}
+    if "_model" in state:
+        # EM was not run to a tolerance, and how rows were assigned was not recorded.
+        state |= {"n_iter_": 0, "converged_": False, "_assignments": [None] * len(state["_doubts"])}
 
 
 # ``_MIGRATIONS[n]`` turns a state of format n, fitted or not, into format n + 1, in place.

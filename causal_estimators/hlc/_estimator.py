@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin, OneToOneFeatureMixin, TransformerMixin
-from sklearn.exceptions import NotFittedError
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
@@ -20,11 +20,14 @@ from .._runtime import public
 from .._table import MISSING, Table, listed, warn
 from .._table._reading import MAX_LEVELS, read_cells, read_target, read_weights
 from .._table._redundancy import find_copies
-from ._answers._description import doubts
+from .._table._table import label_order
+from ._answers._description import assignment_statistics
 from ._answers._latent_tree import LatentTree
 from ._answers._model import Model
 from ._answers._queries import FittedTreeQueries
+from ._fitting._convergence import Convergence, Solution
 from ._model._bins import Bins
+from ._model._identification import why_unidentified
 from ._model._tree import Tree, bic
 from ._search._learning import Plan, Step, learn
 from ._structure import Structure, latent_names, read_structure
@@ -66,6 +69,10 @@ class HLCEstimator(ClassifierMixin, TransformerMixin, FittedTreeQueries):
         The number of imaginary rows that are spread evenly over each table of the model.
     max_bins : int, default=5
         The number of quantile bins of a continuous column.
+    tol : float, default=1e-10
+        The final EM has converged when an iteration gains less than this for each row.
+    max_iter : int, default=10000
+        The most iterations of the final EM. Reaching it gives a ``ConvergenceWarning``.
     max_time : float or None, default=None
         Seconds after which the best model so far is returned. A seed then no longer fixes it.
     categorical_features : "auto", "all", list or mask, default="auto"
@@ -87,6 +94,10 @@ class HLCEstimator(ClassifierMixin, TransformerMixin, FittedTreeQueries):
         The log-likelihood of the training rows, with their class if there is one.
     n_parameters_ : int
         The number of free parameters.
+    n_iter_ : int
+        The number of iterations of the final EM.
+    converged_ : bool
+        Whether the final EM reached ``tol``.
     history_ : list of dict
         Each accepted ``move``, with its ``step`` and the ``bic`` after that step.
     classes_ : ndarray
@@ -125,6 +136,8 @@ class HLCEstimator(ClassifierMixin, TransformerMixin, FittedTreeQueries):
         n_init: int = 1,
         smoothing: float = 0.1,
         max_bins: int = 5,
+        tol: float = 1e-10,
+        max_iter: int = 10_000,
         max_time: float | None = None,
         categorical_features: Any = "auto",
         n_jobs: int | None = None,
@@ -140,6 +153,8 @@ class HLCEstimator(ClassifierMixin, TransformerMixin, FittedTreeQueries):
         self.n_init = n_init
         self.smoothing = smoothing
         self.max_bins = max_bins
+        self.tol = tol
+        self.max_iter = max_iter
         self.max_time = max_time
         self.categorical_features = categorical_features
         self.n_jobs = n_jobs
@@ -175,18 +190,21 @@ class HLCEstimator(ClassifierMixin, TransformerMixin, FittedTreeQueries):
             deadline = time.time() + (self.max_time or math.inf)
             table = self._prepare(X, y if self.supervised else None, sample_weight)
             structure = read_structure(self.structure, self.n_states, self._schema.names)
-            tree, steps = self._search(table, structure, deadline)
-            self._keep_model(tree, structure.names)
+            solution, steps = self._search(table, structure, deadline)
+            latents = self._keep_model(solution.tree, structure.names)
             self._keep_statistics(table, steps)
+            self.n_iter_, self.converged_ = solution.n_iter, solution.converged
+            self._warn_about_fit(solution.tree, latents, structure)
         return self
 
     def _check_parameters(self) -> None:
         check_integer(self.n_candidates, "n_candidates", 1)
         check_integer(self.n_init, "n_init", 1)
+        check_integer(self.max_iter, "max_iter", 1)
         check_integer(self.max_bins, "max_bins", 2)
         if self.max_bins > MAX_LEVELS:
             raise ValueError(f"max_bins is {self.max_bins:,}; the limit is {MAX_LEVELS:,}.")
-        for name in ("conditional_weight", "effort", "smoothing"):
+        for name in ("conditional_weight", "effort", "smoothing", "tol"):
             value = getattr(self, name)
             is_number = isinstance(value, Real) and not isinstance(value, bool)
             if not is_number or not 0 <= value < math.inf:
@@ -208,16 +226,15 @@ class HLCEstimator(ClassifierMixin, TransformerMixin, FittedTreeQueries):
 
     def _search(
         self, table: Table, structure: Structure, deadline: float
-    ) -> tuple[Tree, list[Step]]:
+    ) -> tuple[Solution, list[Step]]:
         has_classes = self._schema.has_target and table.n_levels[-1] > 1
         plan = Plan(
             structure.edges,
             structure.rules,
             int(self.n_candidates),
-            float(self.smoothing),
             float(self.effort),
             float(self.conditional_weight) if has_classes else 0.0,
-            deadline,
+            Convergence(float(self.smoothing), float(self.tol), int(self.max_iter), deadline),
         )
         seeds = check_random_state(self.random_state).randint(2**31 - 1, size=self.n_init).tolist()
         with tqdm(desc="Latent tree", unit=" steps", disable=not self.verbose) as progress:
@@ -228,7 +245,8 @@ class HLCEstimator(ClassifierMixin, TransformerMixin, FittedTreeQueries):
 
             return learn(table, plan, seeds, self.n_jobs, show)
 
-    def _keep_model(self, tree: Tree, given_names: dict[int, str]) -> None:
+    def _keep_model(self, tree: Tree, given_names: dict[int, str]) -> list[int]:
+        """Return the tree's own numbers for the latents, in the order of their names."""
         self._model, latents = Model.from_tree(tree, root=next(iter(given_names), None))
         model, columns = self._model, self._schema.names
         own_names = [given_names[latent] for latent in latents if latent in given_names]
@@ -241,6 +259,18 @@ class HLCEstimator(ClassifierMixin, TransformerMixin, FittedTreeQueries):
         self.n_parameters_ = tree.dimension()
         if self._schema.has_target:
             self.classes_ = self._schema.sorted_labels(-1)
+        return latents
+
+    def _warn_about_fit(self, tree: Tree, latents: list[int], structure: Structure) -> None:
+        if not self.converged_ and self.n_iter_ >= self.max_iter:
+            advice = "Raise max_iter or tol, or fit fewer states."
+            warn(f"EM did not converge in {self.max_iter} iterations. {advice}", ConvergenceWarning)
+        for name, latent in zip(self.tree_.latents, latents, strict=True):
+            if structure.rules.size_of(latent) and (reason := why_unidentified(tree, latent)):
+                warn(
+                    f"Latent '{name}' with {tree.sizes[latent]} states is not identified: "
+                    f"{reason}, so other parameters fit as well. Give it fewer states."
+                )
 
     def _keep_statistics(self, table: Table, steps: list[Step]) -> None:
         self.log_likelihood_ = self._model.log_likelihood(table)
@@ -255,7 +285,7 @@ class HLCEstimator(ClassifierMixin, TransformerMixin, FittedTreeQueries):
         if self._schema.has_target:  # Rows are assigned without their class.
             table = table.take_rows(np.arange(table.n_rows))
             table.codes[-1] = MISSING
-        self._doubts = np.average(self._model.infer(table, doubts), 0, table.weights)
+        self._doubts, self._assignments = assignment_statistics(self._model, table)
 
     def transform(self, X: Any) -> np.ndarray:
         """Return P(latent = state | row) for every latent, with the class summed out.
@@ -311,7 +341,7 @@ class HLCEstimator(ClassifierMixin, TransformerMixin, FittedTreeQueries):
             raise NotFittedError("This HLCEstimator was fitted without y, so it has no classes.")
         target = self._schema.n_features
         chances = self._model.infer(self._binned(X), lambda beliefs: beliefs.predict(target))
-        return chances[:, list(self._levels(target))]
+        return chances[:, label_order(self._values(target))]
 
     @available_if(_is_supervised)
     def predict_log_proba(self, X: Any) -> np.ndarray:

@@ -37,6 +37,12 @@ def test_the_probabilities_are_bayes_rule_on_the_models_own_likelihood():
     assert model.score(X, Y) == np.mean(model.classes_[joint.argmax(axis=1)] == Y) > 0.8
 
 
+def test_probabilities_follow_the_sorted_classes_when_y_has_another_order():
+    ordered = pd.Series(pd.Categorical(Y, ["low", "middle", "high"], ordered=True))
+    found, expected = (quick_tree().fit(X, y).predict_proba(X) for y in (ordered, Y))
+    np.testing.assert_allclose(found, expected)
+
+
 @pytest.mark.compiled
 @pytest.mark.parametrize("seed", range(3))
 def test_tuning_raises_its_objective_and_stays_calibrated(seed):

@@ -77,6 +77,21 @@ def dimension(tables):
     return sum(len(table) * (table.shape[1] - 1) for table in tables)
 
 
+def jacobian_rank(rng, parents, sizes):
+    """Return the rank of the map from random tables to the columns' joint, by complex steps."""
+    logits = [rng.normal(size=(1 if p < 0 else sizes[p], sizes[v])) for v, p in enumerate(parents)]
+    columns = []
+    for node, own in enumerate(logits):
+        for cell in np.ndindex(own.shape):
+            odds = [np.exp(each + 0j) for each in logits]
+            odds[node][cell] *= np.exp(1e-20j)
+            factors = []
+            for v, (parent, each) in enumerate(zip(parents, odds, strict=True)):
+                factors += [each / each.sum(axis=1)[:, None], [parent % (len(parents) + 1), v]]
+            columns.append(np.einsum(*factors, range(parents.index(-1))).imag.ravel() * 1e20)
+    return np.linalg.matrix_rank(np.array(columns), tol=1e-12)
+
+
 def splits(structure):
     """Return how each edge divides the columns, which fixes an unrooted tree but for names."""
     tree, found = nx.Graph(structure), []

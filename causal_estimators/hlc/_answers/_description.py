@@ -11,8 +11,9 @@ import pandas as pd
 from scipy.special import entr, rel_entr
 
 from ..._runtime import public
-from .._fitting._beliefs import Beliefs
+from ..._table import Table
 from .._model._tree import Tree
+from ._model import Model
 
 _N_TRAITS = 3
 _N_PRINTED = 6
@@ -40,6 +41,9 @@ class LatentDescription:
     entropy : float
         How cleanly the training rows are assigned: one less the mean entropy of their posteriors,
         as a share of the entropy of ``sizes``. 1 is certainty, and 0 is knowing only the sizes.
+    classification : DataFrame
+        P(assigned state | true state) on the training rows, with a row for each true state. None
+        for a model that was saved in format 1, which did not record it.
     """
 
     latent: str
@@ -48,6 +52,7 @@ class LatentDescription:
     profile: pd.DataFrame
     traits: pd.DataFrame
     entropy: float
+    classification: pd.DataFrame | None = None
 
     def __repr__(self) -> str:
         n_states, explained = len(self.sizes), self.information[self.information >= 0.005]
@@ -75,9 +80,17 @@ class Descriptions(dict[str, LatentDescription]):
         return dict, (dict(self),)
 
 
-def doubts(beliefs: Beliefs) -> np.ndarray:
-    """Return the entropy of each latent's posterior in each row."""
-    return np.array([entr(beliefs.posteriors[h]).sum(axis=0) for h in beliefs.tree.latents])
+def assignment_statistics(model: Model, table: Table) -> tuple[np.ndarray, list[np.ndarray]]:
+    """Return each latent's mean posterior entropy, and its P(assigned state | true state)."""
+    doubts, counts = np.zeros(len(model.latents)), [np.zeros((n, n)) for n in model.n_states]
+    for beliefs in model.beliefs(table):
+        weights = beliefs.evidence.weights
+        for i, latent in enumerate(model.latents):
+            posterior = beliefs.posteriors[latent]
+            doubts[i] += (entr(posterior) * weights).sum()
+            assigned = posterior.argmax(axis=0)
+            counts[i] += [np.bincount(assigned, p * weights, len(posterior)) for p in posterior]
+    return doubts / table.weights.sum(), [each / each.sum(axis=1)[:, None] for each in counts]
 
 
 def describe(
@@ -86,6 +99,7 @@ def describe(
     names: Sequence[str],
     levels: Sequence[Mapping[int, Any]],
     mean_doubt: float,
+    assignments: np.ndarray | None,
 ) -> LatentDescription:
     """Describe a latent. ``levels[column]`` maps codes to labels, in the order to show them."""
     sizes = tree.marginal(latent)
@@ -121,4 +135,7 @@ def describe(
             {"state": int, "probability": float, "overall": float}
         ),
         float(np.clip(1 - mean_doubt / prior_doubt, 0, 1)) if prior_doubt > 1e-9 else 1.0,
+        None
+        if assignments is None
+        else pd.DataFrame(assignments, states, states.rename("assigned"), copy=True),
     )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -89,14 +89,16 @@ class Model:
             marginals[node] = joint.sum(axis=0)
         return tree
 
-    def infer(self, table: Table, question: Callable[[Beliefs], np.ndarray]) -> np.ndarray:
-        """Return the answer for each row. ``question`` has the rows last; the result, first."""
+    def beliefs(self, table: Table) -> Iterator[Beliefs]:
+        """Yield the beliefs about each batch of rows."""
         tree = self.tree()
         n_rows = max(1, _BATCH // sum(tree.sizes.values()))
-        batches = np.split(np.arange(table.n_rows), range(n_rows, table.n_rows, n_rows))
-        return np.concatenate(
-            [question(Beliefs(tree, observe(table.take_rows(rows)))).T for rows in batches]
-        )
+        for rows in np.split(np.arange(table.n_rows), range(n_rows, table.n_rows, n_rows)):
+            yield Beliefs(tree, observe(table.take_rows(rows)))
+
+    def infer(self, table: Table, question: Callable[[Beliefs], np.ndarray]) -> np.ndarray:
+        """Return the answer for each row. ``question`` has the rows last; the result, first."""
+        return np.concatenate([question(beliefs).T for beliefs in self.beliefs(table)])
 
     def log_probability(self, table: Table) -> np.ndarray:
         return self.infer(table, lambda beliefs: beliefs.log_probability)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,7 +13,6 @@ from sklearn.utils.validation import check_is_fitted
 from ..._base import TableEstimator, check_integer
 from ..._table import Table, fill_cells, listed
 from ..._table._reading import as_table, read_cells, split_columns
-from ..._table._table import label_order
 from ...graph._pgmpy import discrete_network
 from .._fitting._beliefs import Beliefs
 from .._model._bins import Bins
@@ -27,11 +27,12 @@ class FittedTreeQueries(TableEstimator):
     """The part of ``HLCEstimator`` that only reads the model."""
 
     _parts: ClassVar = {**TableEstimator._parts, "_model": Model, "_bins": Bins}
-    _arrays = ("_doubts",)
+    _arrays = ("_doubts", "_assignments")
 
     _model: Model
     _bins: Bins
     _doubts: np.ndarray
+    _assignments: Sequence[np.ndarray | None]
     tree_: LatentTree
     n_parameters_: int
     random_state: Any
@@ -44,7 +45,7 @@ class FittedTreeQueries(TableEstimator):
         labels = self._schema.labels[column]
         if labels is None:
             return dict(enumerate(self._bins.labels(column)))
-        order = label_order(labels)
+        order = self._schema.order(column)
         return dict(zip(order.tolist(), labels[order].tolist(), strict=True))
 
     def _values(self, column: int) -> np.ndarray:
@@ -213,7 +214,9 @@ class FittedTreeQueries(TableEstimator):
             if latent not in known:
                 raise ValueError(f"There is no latent named {latent!r}, only {listed(known)}.")
             i = known.index(latent)
-            found[latent] = describe(tree, len(columns) + i, names, levels, self._doubts[i])
+            found[latent] = describe(
+                tree, len(columns) + i, names, levels, self._doubts[i], self._assignments[i]
+            )
         return found
 
     def plot_profile(self, latent: str, *, max_columns: int = 6, ax: Any = None) -> Any:

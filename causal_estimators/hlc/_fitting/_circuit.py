@@ -12,7 +12,7 @@ import numpy as np
 from ..._table import Table
 from .._model._tree import Tree
 from . import _kernels
-from ._layout import NODE, find_patterns, from_planes, to_planes
+from ._layout import NODE, PROGRESS, find_patterns, from_planes, to_planes
 
 # Passes over this many numbers take about a quarter of a second; Ctrl-C acts between them.
 _WORK_PER_CALL = 10**8
@@ -60,6 +60,9 @@ def observe(table: Table) -> Evidence:
 class Circuit:
     """A tree, rooted and laid out for the kernels over the patterns of some evidence."""
 
+    objective: float
+    n_iter: int
+
     def __init__(self, tree: Tree, evidence: Evidence, root: int):
         self.evidence, self.latents = evidence, tree.latents
         self.edges = list(tree.walk(root))
@@ -88,6 +91,12 @@ class Circuit:
         self.tables = np.concatenate([tree.marginal(root), *joints], axis=None)
         _kernels.normalise(self.nodes, self.tables)
 
+    def randomise(self, rng: np.random.Generator) -> None:
+        """Put new random tables in the place of the present ones."""
+        self.tables = rng.exponential(size=len(self.tables))
+        self.tables[: self.nodes["size"][0]] = 1.0
+        _kernels.normalise(self.nodes, self.tables)
+
     def collect(self) -> dict[int, Message]:
         """Return each latent's message towards the root, from the root down."""
         _kernels.collect(self.nodes, self.links, self.evidence.values, self.tables, self.work)
@@ -110,19 +119,20 @@ class Circuit:
         """Improve the tables and return their log-likelihood: -inf if it is not finite.
 
         EM stops when an iteration gains less than ``tol``, or ``goal`` looks out of reach. The
-        first iteration only evaluates the tables as they are.
+        first iteration only evaluates the tables as they are. This sets ``n_iter``, ``converged``
+        and ``objective``, which includes the smoothing.
         """
         evidence, spare = self.evidence, np.empty((4, len(self.tables)))
+        spare[:], progress = self.tables, np.array([(-np.inf, -np.inf, 0, 0, 1, 0)], PROGRESS)
         arrays = (self.nodes, self.links, evidence.values, self.tables, self.work, evidence.weights)
         per_call = max(4, _WORK_PER_CALL // self.size)
         for done in range(0, max_iter, per_call):
-            n_iter = min(per_call, max_iter - done)
-            log_likelihood, n_left = _kernels.maximise(
-                *arrays, spare, smoothing, n_iter, tol, goal - self.offset
-            )
-            self.work_done += (n_iter - n_left + 2) * self.size
-            if n_left or time.time() >= deadline:
+            limits = (min(done + per_call, max_iter), tol, goal - self.offset)
+            self.converged = _kernels.maximise(*arrays, spare, progress, smoothing, *limits)
+            if self.converged or time.time() >= deadline:
                 break
+        self.objective, log_likelihood, *_, self.n_iter = progress.item()
+        self.work_done += (self.n_iter + 2 - self.converged) * self.size
         return log_likelihood + self.offset
 
     def tree(self) -> Tree:

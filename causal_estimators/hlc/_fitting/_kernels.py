@@ -190,22 +190,22 @@ def maximise(
     work: np.ndarray,
     weights: np.ndarray,
     spare: np.ndarray,
+    progress: np.ndarray,
     smoothing: float,
     max_iter: int,
     tol: float,
     goal: float,
-) -> tuple[float, int]:
-    """Run EM with momentum on ``tables``; return their log-likelihood and the iterations left.
+) -> bool:
+    """Run EM with momentum on ``tables``; return whether it ended before ``max_iter``.
 
     A trial that lowers the objective is dropped, and a plain step follows. With negative weights
     even that may fail, and then steps are halved. EM gives up once ``goal`` looks out of reach.
+    ``spare``, whose rows start as the tables, and ``progress`` let another call go on from here.
     """
-    trial, counts, target, previous = spare[0], spare[1], spare[2], spare[3]
-    for at in range(len(tables)):
-        trial[at] = previous[at] = target[at] = tables[at]
-    best, log_likelihood, pace = -np.inf, -np.inf, 0.0
-    streak, step = 0, 1.0
-    for iteration in range(max_iter):
+    trial, counts, target, previous, now = spare[0], spare[1], spare[2], spare[3], progress[0]
+    while now["n_iter"] < max_iter:
+        iteration = now["n_iter"]
+        now["n_iter"] += 1
         collect(nodes, links, values, trial, work)
         objective = fit = distribute(nodes, links, values, trial, work, weights, counts)
         for node in nodes:
@@ -213,15 +213,14 @@ def maximise(
             for at in range(node["table"], node["table"] + n_cells):
                 objective += smoothing / n_cells * math.log(trial[at])
                 counts[at] += smoothing / n_cells
-        if objective >= best:
-            pace = max(objective - best, 0.5 * pace) if iteration else 0.0
-            if iteration == 1:
-                pace = min(pace, 1e3 * tol)
-            best, log_likelihood = objective, fit
+        if objective >= now["best"]:
+            pace = max(objective - now["best"], 0.5 * now["pace"]) if iteration else 0.0
+            now["pace"] = pace = min(pace, 1e3 * tol) if iteration == 1 else pace
+            now["best"], now["log_likelihood"] = objective, fit
             for at in range(len(tables)):
                 tables[at] = trial[at]
             if iteration > 2 and (pace < tol or fit + 15 * pace < goal):
-                return log_likelihood, max_iter - iteration
+                return True
             for node in nodes:
                 for row in range(node["n_given"]):
                     start, mass = node["table"] + row * node["size"], 0.0
@@ -229,16 +228,16 @@ def maximise(
                         mass += abs(counts[at])
                     for at in range(start, start + node["size"]):
                         target[at] = counts[at] / mass if counts[at] > 0 else 0.1 * tables[at]
-            streak += 1
-        elif iteration == 0 or step < 1e-3:
-            return log_likelihood, max_iter - iteration
+            now["streak"] += 1
+        elif iteration == 0 or now["step"] < 1e-3:
+            return True
         else:
-            step *= 0.5 if streak <= 1 else 1.0
-            streak = 1
-        momentum = (streak - 1) / (streak + 1)
+            now["step"] *= 0.5 if now["streak"] <= 1 else 1.0
+            now["streak"] = 1
+        momentum, step = (now["streak"] - 1) / (now["streak"] + 1), now["step"]
         for at in range(len(tables)):
             plain = target[at] if step == 1 else tables[at] * (target[at] / tables[at]) ** step
             trial[at] = plain * (plain / previous[at]) ** momentum
             previous[at] = plain
         normalise(nodes, trial)
-    return log_likelihood, 0
+    return False

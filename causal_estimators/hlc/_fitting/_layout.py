@@ -37,6 +37,12 @@ NODE = np.dtype(
     ]
 )
 
+# How far EM has come. Its pace is what an iteration has lately gained, and a streak is of gains.
+PROGRESS = np.dtype(
+    [(name, np.float64) for name in ("best", "log_likelihood", "pace", "streak", "step")]
+    + [("n_iter", np.int64)]
+)
+
 # `work` starts with one 4 x 4 tile of a table, and scratch space follows.
 SCRATCH = LANES * LANES
 

@@ -36,8 +36,7 @@ def tune_classifier(search: Search, tree: Tree, settings: Settings) -> Tree:
         best = _place_class(search, best, smooth, target)
     if not math.isfinite(best.log_likelihood):
         return tree
-    best = search.full_em(search.climb(best, smooth).tree, settings, thoroughness=10)
-    return best.tree if math.isfinite(best.log_likelihood) else tree
+    return search.climb(best, smooth).tree
 
 
 def _place_class(search: Search, best: Fitted, settings: Settings, target: int) -> Fitted:

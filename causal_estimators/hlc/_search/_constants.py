@@ -21,6 +21,7 @@ LOCAL_EM, FULL_EM = (40, 10), (60, 15)
 OVERGROW_PENALTY, CHEAP_PENALTY, SPLIT_PENALTY = 0.5, 0.4, 0.6
 KICK_STEPS, SPLIT_STEPS = 3, 4
 KICKS_PER_ROUND, FAILURES_PER_NODE = 6, 1.5
+RANDOM_STARTS = 50  # In their place, for a latent class model of a given size.
 
 # The class is tried on this many latents, and the search climbs from the best few.
 CLASS_PLACES, CLASS_CLIMBS = 32, 6

@@ -12,6 +12,7 @@ import numpy as np
 from ..._runtime import Workers
 from ..._table import Table
 from .._fitting._circuit import Evidence, observe
+from .._fitting._convergence import Convergence, Solution, converge
 from .._model._tree import Tree, bic
 from . import _constants as tuned
 from ._classifier import blended_evidence, tune_classifier
@@ -41,15 +42,14 @@ class Plan:
     edges: Sequence[tuple[int, int]] | None
     rules: Rules
     n_candidates: int
-    smoothing: float
     effort: float
     conditional_weight: float
-    deadline: float
+    until: Convergence
 
 
 def learn(
     table: Table, plan: Plan, seeds: Sequence[int], n_jobs: int | None, show: Callable[[Step], None]
-) -> tuple[Tree, list[Step]]:
+) -> tuple[Solution, list[Step]]:
     """Return the best tree of one search for each seed, and its steps. Rows must be distinct."""
     if table.codes.size > MAX_CELLS:
         raise ValueError(
@@ -61,10 +61,10 @@ def learn(
     settings = Settings(
         plan.rules,
         penalty=max(math.log(n_rows), 1) / 2,
-        smoothing=plan.smoothing,
+        smoothing=plan.until.smoothing,
         n_candidates=plan.n_candidates,
         min_gain=tuned.MIN_GAIN * max(1, n_rows / 10_000),
-        deadline=plan.deadline,
+        deadline=plan.until.deadline,
     )
     if table.codes.size < tuned.WORTH_PROCESSES and len(seeds) == 1:
         n_jobs = 1
@@ -82,22 +82,23 @@ def learn(
     runs = [run for run in runs if math.isfinite(run[0].log_likelihood)]
     if not runs:
         raise ValueError("EM found no finite likelihood. Are the sample weights frequencies?")
-    (tree, _), steps = max(runs, key=lambda run: settings.score(run[0]))
+    best, steps = max(runs, key=lambda run: run[0].log_likelihood - settings.cost(run[0].tree))
     if plan.conditional_weight:
         evidence = blended_evidence(table, plan.conditional_weight)
         with Workers(evidence, n_jobs, prefer="processes") as workers:
             search = Search(workers, np.random.default_rng(seeds[0]))
-            tree = tune_classifier(search, tree, settings)
-    return _with_constants(tree, table), steps
+            blended = converge(tune_classifier(search, best.tree, settings), evidence, plan.until)
+        best = blended if math.isfinite(blended.log_likelihood) else best
+    return best._replace(tree=_with_constants(best.tree, table)), steps
 
 
-def _restart(evidence: Evidence, task: tuple[Plan, Settings, int]) -> tuple[Fitted, list[Step]]:
+def _restart(evidence: Evidence, task: tuple[Plan, Settings, int]) -> tuple[Solution, list[Step]]:
     return _run(Workers(evidence, 1), *task, show=lambda step: None)
 
 
 def _run(
     workers: Workers, plan: Plan, settings: Settings, seed: int, show: Callable[[Step], None]
-) -> tuple[Fitted, list[Step]]:
+) -> tuple[Solution, list[Step]]:
     steps, n_rows = [], workers.shared.weights.sum()
 
     def report(moves: list[str], fitted: Fitted) -> None:
@@ -109,14 +110,18 @@ def _run(
     smooth = settings.smoothed()
     best = search.full_em(tree, smooth)
     report(["start"], best)
-    if math.isfinite(best.log_likelihood):
-        best = search.climb(best, smooth)
-        if plan.effort:
-            best = overgrow(search, best, smooth)
-        best = kick_repeatedly(search, best, smooth, plan.effort)
-        best = search.climb(search.full_em(best.tree, settings), settings)
-        best = search.full_em(best.tree, settings, thoroughness=10)
-    return best, steps
+    if not math.isfinite(best.log_likelihood):
+        return Solution(*best, 0, False), steps
+    best = search.climb(best, smooth)
+    # In a latent class model of a given size, a kick could only be a random start.
+    is_flat = not plan.rules.topology and len(tree.latents) == 1
+    is_settled = is_flat and plan.rules.size_of(tree.latents[0]) is not None
+    if plan.effort and not is_settled:
+        best = kick_repeatedly(search, overgrow(search, best, smooth), smooth, plan.effort)
+    best = search.climb(search.full_em(best.tree, settings), settings)
+    n_starts = math.ceil(plan.effort * tuned.RANDOM_STARTS) * is_settled
+    work = plan.effort * tuned.KICK_WORK
+    return converge(best.tree, search.evidence, plan.until, n_starts, seed, work), steps
 
 
 def _with_constants(tree: Tree, table: Table) -> Tree:

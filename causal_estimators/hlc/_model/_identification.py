@@ -1,0 +1,48 @@
+"""Whether different parameters of a tree can give the same distribution.
+
+A tree's redundant parameters are those of its *local* latent class models: each latent with its
+neighbours taken as observed (Zhang and Kocka, 2004). So each latent is checked on its own.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from ._tree import Tree
+
+_MAX_JACOBIAN = 1500
+
+
+def why_unidentified(tree: Tree, latent: int) -> str | None:
+    """Return the reason why a latent's parameters are not identified, if they are not."""
+    size, levels = tree.sizes[latent], [tree.sizes[node] for node in tree.joints[latent]]
+    n_parameters, n_free = tree.region([latent]).dimension(), math.prod(levels) - 1
+    if n_parameters > n_free:
+        return f"it has {n_parameters} parameters for {n_free} free cells"
+    levels = [min(n, size) for n in levels if n > 1]  # Further levels tell no more states apart.
+    if size == 1 or _meets_kruskal(size, levels) or size * sum(levels) > _MAX_JACOBIAN:
+        return None
+    if n_lost := size * (sum(levels) - len(levels) + 1) - _jacobian_rank(size, levels):
+        return f"its Jacobian has rank {n_parameters - n_lost} for {n_parameters} parameters"
+    return None
+
+
+def _meets_kruskal(size: int, levels: list[int]) -> bool:
+    """Say whether three groups of neighbours have enough joint levels, which suffices."""
+    groups = [1, 1, 1]
+    for n in sorted(levels, reverse=True):
+        groups = sorted([min(groups[0] * n, size), *groups[1:]])
+    return sum(groups) >= 2 * size + 2
+
+
+def _jacobian_rank(size: int, levels: list[int]) -> int:
+    """Return the rank at a random point, of random sums over the cells of the unscaled model."""
+    rng, n_sums = np.random.default_rng(0), 2 * size * sum(levels)
+    factors = [rng.normal(size=(n_sums, n)) for n in levels]
+    sums = [factor @ rng.normal(size=(factor.shape[1], size)) for factor in factors]
+    product = np.prod(sums, axis=0)
+    blocks = [np.einsum("rs,rk->rsk", product / s, f) for s, f in zip(sums, factors, strict=True)]
+    jacobian = np.concatenate(blocks, axis=2).reshape(n_sums, -1)
+    return int(np.linalg.matrix_rank(jacobian / np.linalg.norm(jacobian, axis=1, keepdims=True)))
