@@ -10,12 +10,13 @@ from numpy.typing import ArrayLike
 from sklearn.utils import assert_all_finite, check_consistent_length, column_or_1d
 
 from ._table import listed
-from .graph import PDAG
+from .graph import PAG, PDAG
+from .graph._marks import CIRCLE
 
 __all__ = ["hits_at_k", "structural_errors", "structural_hamming_distance"]
 
 
-def structural_errors(true: PDAG, found: PDAG) -> dict[str, int]:
+def structural_errors(true: PDAG | PAG, found: PDAG | PAG) -> dict[str, int]:
     """Count the five kinds of error by which two equivalence classes differ.
 
     A graph without undirected edges is read as a DAG and replaced by its CPDAG, since data
@@ -23,8 +24,8 @@ def structural_errors(true: PDAG, found: PDAG) -> dict[str, int]:
 
     Parameters
     ----------
-    true, found : PDAG
-        Graphs over the same nodes, in any order.
+    true, found : PDAG or PAG
+        Two graphs of one type over the same nodes, in any order.
 
     Returns
     -------
@@ -32,7 +33,8 @@ def structural_errors(true: PDAG, found: PDAG) -> dict[str, int]:
         ``extra_edges`` (EE) and ``missing_edges`` (ME) count the pairs that only ``found`` or
         only ``true`` joins. Among the pairs that both join, ``extra_directions`` (ED) are
         directed only in ``found``, ``missing_directions`` (MD) only in ``true``, and
-        ``reversed_directions`` (RD) point opposite ways.
+        ``reversed_directions`` (RD) point opposite ways. In PAGs, ED and MD are the edges that
+        differ only by circles in ``true``, or only by circles in ``found``; RD are the others.
 
     Examples
     --------
@@ -44,26 +46,30 @@ def structural_errors(true: PDAG, found: PDAG) -> dict[str, int]:
     (1, 1)
     """
     expected, got = _class_edges(true, "true"), _class_edges(found, "found")
+    if isinstance(true, PAG) != isinstance(found, PAG):
+        raise TypeError("A PAG can be compared only with a PAG: its marks mean something else.")
     if unshared := set(true.nodes) ^ set(found.nodes):
         names = listed(sorted(unshared, key=str))
         raise ValueError(f"The graphs must have the same nodes, but only one has {names}.")
     differing = [(expected[p], got[p]) for p in expected.keys() & got if expected[p] != got[p]]
+    extra, missing = sum(a < b for a, b in differing), sum(a > b for a, b in differing)
     return {
         "extra_edges": len(got.keys() - expected),
         "missing_edges": len(expected.keys() - got),
-        "extra_directions": sum(arrow is None for arrow, _ in differing),
-        "missing_directions": sum(arrow is None for _, arrow in differing),
-        "reversed_directions": sum(None not in arrows for arrows in differing),
+        "extra_directions": extra,
+        "missing_directions": missing,
+        "reversed_directions": len(differing) - extra - missing,
     }
 
 
-def structural_hamming_distance(true: PDAG, found: PDAG) -> int:
+def structural_hamming_distance(true: PDAG | PAG, found: PDAG | PAG) -> int:
     """Count the pairs whose edge is extra, missing or marked differently.
 
     Parameters
     ----------
-    true, found : PDAG
-        Graphs over the same nodes, in any order. A DAG stands for its equivalence class.
+    true, found : PDAG or PAG
+        Two graphs of one type over the same nodes, in any order. A DAG stands for its
+        equivalence class.
 
     Returns
     -------
@@ -73,17 +79,20 @@ def structural_hamming_distance(true: PDAG, found: PDAG) -> int:
     return sum(structural_errors(true, found).values())
 
 
-def _class_edges(graph: PDAG, parameter: str) -> dict[frozenset[str], tuple[str, str] | None]:
-    """Map each adjacent pair to its arrow, or to None if it is undirected."""
-    if not isinstance(graph, PDAG):
+def _class_edges(graph: PDAG | PAG, parameter: str) -> dict[frozenset[str], set[tuple[str, int]]]:
+    """Map each adjacent pair to the marks that are settled, with the nodes that they are at."""
+    if not isinstance(graph, PDAG | PAG):
         raise TypeError(
-            f"{parameter} must be a causal_estimators.graph.PDAG, such as an estimator's graph_; "
-            f"got {type(graph).__name__}."
+            f"{parameter} must be a causal_estimators.graph.PDAG or PAG, such as an estimator's "
+            f"graph_; got {type(graph).__name__}."
         )
-    if not graph.undirected_edges:
+    if isinstance(graph, PDAG) and not graph.undirected_edges:
         graph = graph.to_cpdag()
-    arrows = {frozenset(edge): edge for edge in graph.directed_edges}
-    return arrows | dict.fromkeys(map(frozenset, graph.undirected_edges))
+    ends = graph._ends()
+    return {
+        frozenset((a, b)): {end for end in ((a, ends[b, a]), (b, ends[a, b])) if end[1] != CIRCLE}
+        for a, b in ends
+    }
 
 
 def hits_at_k(y_true: ArrayLike, y_score: ArrayLike, k: float, *, pos_label: Any = None) -> float:

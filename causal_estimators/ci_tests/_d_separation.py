@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from .._runtime import public
-from .._table import Table, listed
+from .._table import Table
 from ..graph import PDAG
+from ..graph._paths import separated
 from ._base import BoundTest, CITest
 
 
@@ -24,7 +25,8 @@ class DSeparation(CITest):
     Parameters
     ----------
     edges : list of (str, str)
-        The DAG, as ``(cause, effect)`` pairs of column names. A column in no edge is isolated.
+        The DAG, as ``(cause, effect)`` pairs of column names. A column in no edge is isolated,
+        and a node that is no column is hidden.
     """
 
     _reads_data = False
@@ -34,30 +36,15 @@ class DSeparation(CITest):
 
     def _bind(self, table: Table, names: Sequence[str]) -> BoundTest:
         edges = list(self.edges)
-        if unknown := sorted({node for edge in edges for node in edge} - set(names), key=str):
-            raise ValueError(f"The edges of DSeparation name no column: {listed(unknown)}.")
-        return _BoundOracle(PDAG(names, edges))
+        hidden = sorted({node for edge in edges for node in edge} - set(names), key=str)
+        return _BoundOracle(PDAG([*names, *hidden], edges))
 
 
 class _BoundOracle(BoundTest):
     seconds_per_test = 2e-5
 
     def __init__(self, dag: PDAG):
-        self.parents, self.children = dag._marks.parents, dag._marks.children
+        self.dag = dag._marks
 
     def log_p(self, x: int, y: int, given: np.ndarray) -> float:
-        # Shachter's Bayes ball. networkx would check the graph for cycles in every call.
-        observed = set(given.tolist())
-        rising, falling = {x}, set[int]()
-        stack = [(x, True)]
-        while stack:
-            node, from_child = stack.pop()
-            if node == y:
-                return -math.inf
-            if from_child != (node in observed):
-                stack += [(parent, True) for parent in self.parents[node] - rising]
-                rising |= self.parents[node]
-            if node not in observed:
-                stack += [(child, False) for child in self.children[node] - falling]
-                falling |= self.children[node]
-        return 0.0
+        return 0.0 if separated(self.dag, x, y, set(given.tolist())) else -math.inf

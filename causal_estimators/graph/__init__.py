@@ -1,5 +1,6 @@
-"""Partially directed acyclic graphs."""
+"""Causal graphs, without hidden causes and with them."""
 
+from ._pag import PAG
 from ._pdag import PDAG
 
-__all__ = ["PDAG"]
+__all__ = ["PAG", "PDAG"]

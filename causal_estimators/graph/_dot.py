@@ -5,6 +5,16 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping
 
+# Two names around a kind of edge, which is a key of ``_STYLES``.
+NamedEdge = tuple[str, str, str]
+_STYLES = {
+    "->": "",
+    "--": " [dir=none]",
+    "-->": "",
+    "o->": " [dir=both, arrowtail=odot]",
+    "<->": " [dir=both]",
+    "o-o": " [dir=both, arrowtail=odot, arrowhead=odot]",
+}
 # Graphviz reads backslash sequences and HTML entities in a label.
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n"})
 _ENTITY = re.compile(r"&(?=#?\w+;)")
@@ -17,8 +27,7 @@ def label(node: str, latent_sizes: Mapping[str, int]) -> str:
 
 def to_dot(
     nodes: Iterable[str],
-    directed: Iterable[tuple[str, str]],
-    undirected: Iterable[tuple[str, str]],
+    edges: Iterable[NamedEdge],
     *,
     latent_sizes: Mapping[str, int] | None = None,
 ) -> str:
@@ -31,8 +40,7 @@ def to_dot(
         elif _ENTITY.search(str(node)):
             style = f" [label={_label(node)}]"
         lines.append(f"  {_quoted(node)}{style};")
-    lines += [f"  {_quoted(a)} -> {_quoted(b)};" for a, b in directed]
-    lines += [f"  {_quoted(a)} -> {_quoted(b)} [dir=none];" for a, b in undirected]
+    lines += [f"  {_quoted(a)} -> {_quoted(b)}{_STYLES[kind]};" for a, kind, b in edges]
     return "\n".join([*lines, "}", ""])
 
 

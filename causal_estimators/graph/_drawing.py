@@ -8,10 +8,11 @@ from typing import Any
 
 import networkx as nx
 import numpy as np
+import pandas as pd
 
-from ._dot import label
-from ._equivalence import extension
-from ._marks import Edge, Marks
+from ._dot import NamedEdge, label
+from ._equivalence import dag_on_skeleton
+from ._marks import ARROW, CIRCLE, TAIL, Edge, Marks
 
 try:
     from matplotlib import colormaps
@@ -20,7 +21,7 @@ try:
     from matplotlib.colors import ListedColormap, Normalize
     from matplotlib.figure import Figure
     from matplotlib.font_manager import FontProperties
-    from matplotlib.patches import FancyBboxPatch, PathPatch, Polygon
+    from matplotlib.patches import Circle, FancyBboxPatch, PathPatch, Polygon
     from matplotlib.path import Path
     from matplotlib.text import Text
     from matplotlib.textpath import text_to_path
@@ -31,13 +32,15 @@ except ModuleNotFoundError as error:
         f"Plots need {error.name}. Install it with: pip install 'causal-estimators[plot]'"
     ) from error
 
-_FONT_SIZE, _MARGIN, _KEY_HEIGHT = 9.0, 6.0, 48.0
+_FONT_SIZE, _MARGIN, _KEY_HEIGHT = 9.0, 6.0, 74.0
 _MAX_INCHES = 60
 # From Okabe and Ito's palette for the colour-blind; shapes and dashes tell the same again.
 _INK, _BLUE, _VERMILION = "#333333", "#0072B2", "#D55E00"
 _SHADES = ListedColormap(colormaps["Blues"](np.linspace(0.25, 1, 256)))
-
-Pairs = Sequence[tuple[str, str]]
+_HEAD = np.array([(0, 0), (-HEAD_LENGTH, 3), (-HEAD_LENGTH, -3)])
+_CIRCLE_RADIUS = 2.5
+# The edges that say which end is the cause, or that it is neither. The others are dashed.
+_SETTLED = {"->": _INK, "-->": _INK, "<->": _BLUE}
 
 
 class _Label(Text):
@@ -51,11 +54,10 @@ class _Label(Text):
 
 def draw(
     nodes: Sequence[str],
-    directed: Pairs,
-    undirected: Pairs,
+    edges: Sequence[NamedEdge],
     *,
     latent_sizes: Mapping[str, int] | None = None,
-    confidence: Mapping[frozenset[str], float] | None = None,
+    confidence: pd.DataFrame | None = None,
     root: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
@@ -65,14 +67,13 @@ def draw(
         from matplotlib import pyplot
 
         ax = pyplot.figure().add_axes((0, 0, 1, 1))
-    _frame(ax, _paint(ax, nodes, directed, undirected, latent_sizes, confidence, root), resize)
+    _frame(ax, _paint(ax, nodes, edges, latent_sizes, confidence, root), resize)
     return ax
 
 
 def to_png(
     nodes: Sequence[str],
-    directed: Pairs,
-    undirected: Pairs,
+    edges: Sequence[NamedEdge],
     *,
     latent_sizes: Mapping[str, int] | None = None,
     root: str | None = None,
@@ -80,7 +81,7 @@ def to_png(
     """Return the picture of :func:`draw` without opening a figure in pyplot."""
     figure, file = Figure(), io.BytesIO()
     ax = figure.add_axes((0, 0, 1, 1))
-    _frame(ax, _paint(ax, nodes, directed, undirected, latent_sizes, None, root), resize=True)
+    _frame(ax, _paint(ax, nodes, edges, latent_sizes, None, root), resize=True)
     figure.savefig(file, format="png", dpi=100)
     return file.getvalue()
 
@@ -88,44 +89,62 @@ def to_png(
 def _paint(
     ax: Axes,
     nodes: Sequence[str],
-    directed: Pairs,
-    undirected: Pairs,
+    edges: Sequence[NamedEdge],
     latent_sizes: Mapping[str, int] | None,
-    confidence: Mapping[frozenset[str], float] | None,
+    confidence: pd.DataFrame | None,
     root: str | None,
 ) -> np.ndarray:
     """Add the picture to the axes, and return its width and height."""
     latent_sizes, index = latent_sizes or {}, {node: i for i, node in enumerate(nodes)}
-    arrows = {(index[a], index[b]) for a, b in directed}
-    lines = [(index[a], index[b]) for a, b in undirected]
+    kinds = {(index[a], index[b]): kind for a, kind, b in edges}
+    shares = None if confidence is None else _shares(confidence, edges)
     labels = [label(node, latent_sizes) for node in nodes]
     sizes = np.array([_box_size(text) for text in labels])
     start = None if root is None else index[root]
-    layout = lay_out(sizes, _rightwards(len(nodes), arrows, lines, start))
+    layout = lay_out(sizes, _rightwards(len(nodes), kinds, start))
 
     for (a, b), path in layout.paths.items():
-        open_edge = (a, b) not in arrows and root is None
-        colour: Any = _VERMILION if open_edge else _INK
-        if confidence is not None:
-            colour = _SHADES(float(confidence[frozenset((nodes[a], nodes[b]))]))
-        _add_edge(ax, path, colour, head=(a, b) in arrows, dashed=open_edge)
+        if (a, b) not in kinds:
+            a, b, path = b, a, path[::-1]
+        kind = kinds[a, b] if root is None else None
+        _add_edge(ax, path, kind, None if shares is None else shares[nodes[a], nodes[b]])
     for i, node in enumerate(nodes):
         _add_node(ax, labels[i], layout.centres[i], sizes[i], node in latent_sizes)
 
     size = layout.size
     if confidence is not None:
-        size = np.array([max(size[0], 160), size[1] + _KEY_HEIGHT])
+        size = np.array([max(size[0], 230), size[1] + _KEY_HEIGHT])
         _add_key(ax, size)
     return size
 
 
-def _rightwards(n_nodes: int, arrows: set[Edge], lines: list[Edge], root: int | None) -> list[Edge]:
-    """Give each undirected edge the direction in which it is laid out."""
-    if root is None:
-        return list(extension(Marks(n_nodes, arrows, lines), list(range(n_nodes))).directed_edges())
-    tree = nx.empty_graph(n_nodes)
-    tree.add_edges_from(lines)
-    return list(nx.bfs_edges(tree, root))
+def _shares(
+    confidence: pd.DataFrame, edges: Sequence[NamedEdge]
+) -> dict[tuple[str, str], tuple[float, float]]:
+    """Return how often each edge's pair was joined, and how often it had the edge's heads."""
+    ours = {(a, b): kind for a, kind, b in edges}
+    shares = {}
+    for row in confidence.to_dict("records"):
+        for pair, column in (((row["a"], row["b"]), "a_to_b"), ((row["b"], row["a"]), "b_to_a")):
+            if pair in ours:
+                heads = row.get("bidirected" if ours[pair] == "<->" else column, row["adjacent"])
+                shares[pair] = float(row["adjacent"]), float(heads)
+    if absent := [pair for pair in ours if pair not in shares]:
+        raise ValueError(f"confidence has no row for the edge {absent[0]}.")
+    return shares
+
+
+def _rightwards(n_nodes: int, kinds: Mapping[Edge, str], root: int | None) -> list[Edge]:
+    """Give each edge the direction in which it is laid out."""
+    if root is not None:
+        tree = nx.empty_graph(n_nodes)
+        tree.add_edges_from(kinds)
+        return list(nx.bfs_edges(tree, root))
+    marks = Marks(n_nodes, lines=kinds)
+    for (a, b), kind in kinds.items():
+        if kind in ("->", "-->", "o->"):
+            marks.set(a, b, CIRCLE if kind == "o->" else TAIL, ARROW)
+    return dag_on_skeleton(marks).directed_edges()
 
 
 def _box_size(text: str) -> tuple[float, float]:
@@ -153,18 +172,32 @@ def _add_node(ax: Axes, text: str, centre: np.ndarray, size: np.ndarray, latent:
     ax.add_artist(_Label(x, y, text, color=colour, parse_math=False, usetex=False, **style))
 
 
-def _add_edge(ax: Axes, path: np.ndarray, colour: Any, head: bool, dashed: bool) -> None:
+def _add_edge(
+    ax: Axes, path: np.ndarray, kind: str | None, shares: tuple[float, float] | None
+) -> None:
+    """Draw an edge along its path. A tree's edges have no kind."""
+    colour: Any = _SETTLED.get(kind, _VERMILION) if kind else _INK
+    head: dict[str, Any] = {"facecolor": colour, "linewidth": 0}
+    if shares is not None:
+        colour, head["facecolor"] = _SHADES(shares[0]), _SHADES(shares[1])
+        if shares[1] < 0.5:
+            head = {"facecolor": "white", "edgecolor": _VERMILION, "linewidth": 0.8}
     points, codes = [path[0], path[1]], [Path.MOVETO, Path.LINETO]
     for start, end, onward in zip(path[1:-1:2], path[2::2], path[3::2], strict=True):
         pull = np.array([0.4 * (end[0] - start[0]), 0])
         points += [start + pull, end - pull, end, onward]
         codes += [Path.CURVE4] * 3 + [Path.LINETO]
-    if head:
-        corners = [(0, 0), (-HEAD_LENGTH, 2.4), (-HEAD_LENGTH, -2.4)]
-        ax.add_artist(Polygon(path[-1] + corners, facecolor=colour, linewidth=0, zorder=3))
-        points[-1] = path[-1] - (HEAD_LENGTH, 0)
-    elif not dashed:  # Reach under a latent's round corners.
-        points[0], points[-1] = path[0] - (4, 0), path[-1] + (4, 0)
+    for i in (0, -1):
+        outward = np.array([np.sign(path[i, 0] - path[-1 - i, 0]), 0])
+        if kind is None:  # Reach under a latent's round corners.
+            points[i] = path[i] + 4 * outward
+        elif kind[i] in "<>":
+            ax.add_artist(Polygon(path[i] + _HEAD * (outward[0], 1), zorder=3, **head))
+            points[i] = path[i] - HEAD_LENGTH * outward
+        elif kind[i] == "o":
+            centre = tuple(path[i] - (_CIRCLE_RADIUS + 0.5) * outward)
+            ax.add_artist(Circle(centre, _CIRCLE_RADIUS, fc="white", ec=colour, lw=0.9, zorder=3))
+    dashed = kind is not None and kind not in _SETTLED
     dashes = (0, (3, 1.5)) if dashed else "solid"
     style: dict[str, Any] = {"linewidth": 1.3 if dashed else 1, "linestyle": dashes}
     ax.add_artist(PathPatch(Path(points, codes), fill=False, edgecolor=colour, **style))
@@ -177,6 +210,10 @@ def _add_key(ax: Axes, size: np.ndarray) -> None:
     bar = ax.figure.colorbar(shades, cax=cax, orientation="horizontal", ticks=[0, 0.5, 1])
     bar.set_label("confidence", size=_FONT_SIZE, labelpad=1)
     cax.tick_params(labelsize=_FONT_SIZE - 1, length=2, pad=1)
+    text = "line: the pair was joined; head: it pointed that way\nhollow head: in under half"
+    bar.ax.annotate(
+        text, (0.5, 0), (0, -26), "axes fraction", "offset points", ha="center", va="top", size=8
+    )
 
 
 def _frame(ax: Axes, size: np.ndarray, resize: bool) -> None:

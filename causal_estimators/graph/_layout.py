@@ -14,7 +14,7 @@ from fast_sugiyama import from_edges
 from ._marks import Edge
 
 HEAD_LENGTH = 6.5
-_LAYER_GAP, _ROW_GAP, _PART_GAP = 34.0, 8.0, 14.0
+_LAYER_GAP, _ROW_GAP, _PART_GAP = 40.0, 8.0, 14.0
 # The share of a row that an edge takes where it passes a layer.
 _PASSING_ROW = 0.4
 
@@ -62,6 +62,7 @@ def _lay_out_part(sizes: np.ndarray, nodes: list[int], edges: list[Edge]) -> Lay
     for route in routes:
         first, last = route[0], route[-1]
         xs = np.column_stack([left, left + widths])[layer[route]]
+        xs[0, 1] += HEAD_LENGTH
         xs[-1, 0] -= HEAD_LENGTH
         xs[0, 0], xs[-1, 1] = x[first] + sizes[first, 0] / 2, x[last] - sizes[last, 0] / 2
         ys = [ports[first, last], *y[route[1:-1]], ports[last, first]]

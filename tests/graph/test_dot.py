@@ -30,6 +30,6 @@ def test_names_show_as_typed(name):
 
 
 def test_latents_have_their_own_shape_and_show_their_sizes():
-    dot = to_dot(['h"', "x"], [], [('h"', "x")], latent_sizes={'h"': 3})
+    dot = to_dot(['h"', "x"], [('h"', "--", "x")], latent_sizes={'h"': 3})
     assert r'"h\"" [label="h\" (3)", shape=ellipse, style=filled];' in dot
     assert '  "x";' in dot

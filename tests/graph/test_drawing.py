@@ -11,7 +11,7 @@ from matplotlib.patches import FancyBboxPatch, PathPatch, Polygon
 
 from causal_estimators.datasets import make_causal_data, make_latent_tree_data
 from causal_estimators.graph import PDAG
-from causal_estimators.graph._drawing import draw, to_png
+from causal_estimators.graph._drawing import draw
 from causal_estimators.graph._layout import lay_out
 
 
@@ -88,8 +88,8 @@ def test_names_are_drawn_as_typed():
 
 def test_a_tree_grows_from_its_root_and_marks_its_latents():
     table, structure, sizes = make_latent_tree_data(1, 4, n_leaves=3, n_states=3, random_state=0)
-    edges = [(latent, child) for latent, children in structure.items() for child in children]
-    ax = draw([*table, *sizes], [], edges, latent_sizes=sizes, root="h2")
+    edges = [(latent, "--", child) for latent, children in structure.items() for child in children]
+    ax = draw([*table, *sizes], edges, latent_sizes=sizes, root="h2")
     assert_legible(ax)
     drawn = boxes(ax)
     assert min(drawn, key=lambda name: drawn[name].get_x()) == "h2 (3)"
@@ -114,7 +114,7 @@ def test_graphs_without_edges(nodes):
 def test_png_repeats_and_opens_no_figure():
     graph = make_causal_data(2, 8, mean_degree=3, random_state=1)[1]
     png = graph._repr_png_()
-    assert png == to_png(graph.nodes, graph.directed_edges, ())
+    assert png == graph._repr_png_()
     assert pyplot.imread(io.BytesIO(png))[..., :3].min() < 0.3
     assert not pyplot.get_fignums()
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import importlib.util
 from dataclasses import dataclass
 from typing import Any
 
 from ..._runtime import public
 from ...graph._dot import label, to_dot
+from ...graph._graph import notebook_picture
 
 
 @public("causal_estimators.hlc")
@@ -41,8 +41,9 @@ class LatentTree:
             children[parent].append(child)
         return children
 
-    def _graph(self) -> tuple[list[str], list[Any], list[tuple[str, str]]]:
-        return [self.latents[0], *(child for _, child in self.edges)], [], list(self.edges)
+    def _graph(self) -> tuple[list[str], list[tuple[str, str, str]]]:
+        edges = [(parent, "--", child) for parent, child in self.edges]
+        return [self.latents[0], *(child for _, child in self.edges)], edges
 
     def to_dot(self) -> str:
         """Write the tree in Graphviz's language.
@@ -72,11 +73,7 @@ class LatentTree:
         return draw(*self._graph(), latent_sizes=self.n_states, root=self.latents[0], ax=ax)
 
     def _repr_png_(self) -> bytes | None:
-        if importlib.util.find_spec("matplotlib") is None:
-            return None
-        from ...graph._drawing import to_png
-
-        return to_png(*self._graph(), latent_sizes=self.n_states, root=self.latents[0])
+        return notebook_picture(*self._graph(), latent_sizes=self.n_states, root=self.latents[0])
 
     def __repr__(self) -> str:
         n_latents, depths = len(self.latents), {self.latents[0]: 1}
