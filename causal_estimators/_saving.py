@@ -27,6 +27,8 @@ class Part(Protocol):
 
 
 def _from_format_1(state: State) -> None:
+    if "blocker_condition" in state:
+        state["hidden_confounders"] = False
     # No column was ordered.
     for part in {"_schema", "_table"} & state.keys():
         state[part] = {**state[part], "scores": {}}

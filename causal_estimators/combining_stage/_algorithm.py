@@ -10,10 +10,12 @@ from .._table import Table
 from ..graph._marks import Edge, Marks
 from ._evidence import Evidence
 from ._knowledge import Knowledge
+from ._orientation import _pag_steps as pag_steps
 from ._orientation import _steps as steps
 from ._orientation._state import Orientation, Reason
 from ._refinement._climbing import refine_dag
 from ._skeleton._adjacency import Pruning, Skeleton, test_marginally
+from ._skeleton._possible_d_separation import remove_by_possible_d_separation, remove_shields
 from ._skeleton._testing import Tester
 
 # Lines 24 to 32 of Algorithm 2.
@@ -31,6 +33,13 @@ FROM_DAG = (
     steps.keep_v_structures,
     steps.attach_copies,
     steps.apply_orientation_rules,
+)
+# With hidden causes, once the colliders are listed.
+TO_PAG = (
+    pag_steps.attach_copies,
+    pag_steps.apply_knowledge,
+    pag_steps.orient_colliders,
+    pag_steps.apply_fci_rules,
 )
 
 
@@ -64,7 +73,19 @@ def combining_stage(table: Table, skeleton: Skeleton, settings: Settings) -> Ori
         table = table.take_columns(skeleton.tester.columns)
         dag = refine_dag(table, graph.marks, skeleton.marginal_log_p, knowledge, settings.seed)
         graph = Orientation(dag.skeleton(), evidence, knowledge, dag).run(FROM_DAG)
-    return graph
+    return fci(skeleton, graph.dag, settings.max_order) if knowledge.hidden else graph
+
+
+def fci(skeleton: Skeleton, dag: Marks | None, max_order: int) -> Orientation:
+    """Go on to a PAG, from the adjacency stage's graph or from the DAG that refinement found."""
+    marks = Marks.from_matrix(skeleton.adjacent) if dag is None else dag.skeleton()
+    graph = Orientation(marks, skeleton.evidence, skeleton.knowledge, dag)
+    if dag is not None:
+        remove_shields(skeleton, marks, dag, max_order)
+    remove_by_possible_d_separation(skeleton, marks, graph.blocks, max_order)
+    return graph.run(
+        (steps.find_v_structures if dag is None else pag_steps.find_colliders, *TO_PAG)
+    )
 
 
 def discover(

@@ -17,9 +17,9 @@ from .._dependence._families import Family, fit_network
 from .._runtime import public
 from .._table import Table, listed, select_columns, warn
 from .._table._encoding import check_columns
-from ..graph import PDAG
+from ..graph import PAG, PDAG
 from ..graph._marks import edges_of
-from ._answers._adjustment import adjust_in_pdag
+from ._answers._adjustment import adjust_in_pag, adjust_in_pdag
 from ._answers._effect import Effect, read_adjustment
 from ._answers._explanation import Explanation, Grounds, explain
 from ._answers._likelihood import log_likelihood
@@ -32,8 +32,9 @@ from ._search import Search, name_order
 class CombiningStageEstimator(SelectorMixin, TableEstimator):
     """Causal discovery by Isozaki's Combining Stage algorithm.
 
-    The graph is causal only if the truth is acyclic, no common cause is missing from the table,
-    and every independence in the data stems from the graph. See :doc:`/combining_stage`.
+    The graph is causal only if the truth is acyclic, no common cause is missing from the table
+    (but see ``hidden_confounders``), and every independence in the data stems from the graph. See
+    :doc:`/combining_stage`.
 
     Parameters
     ----------
@@ -52,6 +53,9 @@ class CombiningStageEstimator(SelectorMixin, TableEstimator):
         False prunes no tests, which is PC-stable with this package's orientation.
     refine : bool, default=False
         Follow the search with a score-based one that starts from its graph.
+    hidden_confounders : bool, default=False
+        Allow for common causes that are not in the table. ``graph_`` is then a ``PAG``, and a
+        forbidden edge or a later tier leaves ``<->`` possible. See :doc:`/hidden_causes`.
     required_edges, forbidden_edges : list of (str, str), default=None
         Arrows ``(cause, effect)`` that the graph must, or may not, have.
     tiers : list of list of str, default=None
@@ -71,11 +75,11 @@ class CombiningStageEstimator(SelectorMixin, TableEstimator):
 
     Attributes
     ----------
-    graph_ : PDAG
+    graph_ : PDAG or PAG
         The graph. With y, the target is its last node.
-    adjacency_matrix_ : ndarray of bool
+    adjacency_matrix_ : ndarray of bool or int
         In the order of ``graph_.nodes``: ``[i, j]`` alone is i -> j; with ``[j, i]`` the edge is
-        undirected.
+        undirected. For a PAG, ``[i, j]`` is the mark at j: 0 none, 1 circle, 2 arrowhead, 3 tail.
     separating_sets_ : dict
         Maps ``frozenset({a, b})`` to a tuple of names, for each unjoined pair that a test
         separated.
@@ -122,6 +126,7 @@ class CombiningStageEstimator(SelectorMixin, TableEstimator):
         max_cond_vars: int | None = None,
         blocker_condition: bool = True,
         refine: bool = False,
+        hidden_confounders: bool = False,
         required_edges: Any = None,
         forbidden_edges: Any = None,
         tiers: Any = None,
@@ -137,6 +142,7 @@ class CombiningStageEstimator(SelectorMixin, TableEstimator):
         self.max_cond_vars = max_cond_vars
         self.blocker_condition = blocker_condition
         self.refine = refine
+        self.hidden_confounders = hidden_confounders
         self.required_edges = required_edges
         self.forbidden_edges = forbidden_edges
         self.tiers = tiers
@@ -179,6 +185,7 @@ class CombiningStageEstimator(SelectorMixin, TableEstimator):
             check_integer(getattr(self, name), name, 0, optional=True)
         check_flag(self.blocker_condition, "blocker_condition")
         check_flag(self.refine, "refine")
+        check_flag(self.hidden_confounders, "hidden_confounders")
         check_n_jobs(self.n_jobs)
         table = self._learn_table(X, y, sample_weight)
         return Search(self, table, self._schema.names), table
@@ -195,7 +202,8 @@ class CombiningStageEstimator(SelectorMixin, TableEstimator):
                 "some of them, or raise max_tests.",
                 ConvergenceWarning,
             )
-        self.graph_ = PDAG._from_marks(names, found.marks)
+        kind = PAG if self.hidden_confounders else PDAG
+        self.graph_: Any = kind._from_marks(names, found.marks)
         self.adjacency_matrix_ = self.graph_.adjacency_matrix()
         self.n_ci_tests_, self.n_ci_tests_skipped_ = tester.n_tests, tester.n_skipped
         self._evidence = found.evidence
@@ -222,7 +230,7 @@ class CombiningStageEstimator(SelectorMixin, TableEstimator):
         """The set that separated each unjoined pair; built on first use, as it can be large."""
         check_is_fitted(self)
         names, evidence = self.graph_.nodes, self._evidence
-        joined = self.adjacency_matrix_ | self.adjacency_matrix_.T
+        joined = np.logical_or(self.adjacency_matrix_, self.adjacency_matrix_.T)
         return {
             frozenset((names[a], names[b])): tuple(names[z] for z in sorted(evidence.given(a, b)))
             for a, b in edges_of(np.triu(evidence.separated & ~joined))
@@ -230,7 +238,7 @@ class CombiningStageEstimator(SelectorMixin, TableEstimator):
 
     @cached_property
     def _families(self) -> list[Family]:
-        return fit_network(self._table, self.graph_.to_dag()._marks)
+        return fit_network(self._table, self.graph_._one_dag())
 
     def _get_support_mask(self) -> np.ndarray:
         check_is_fitted(self)
@@ -256,6 +264,8 @@ class CombiningStageEstimator(SelectorMixin, TableEstimator):
     def score_samples(self, X: Any, y: Any = None) -> np.ndarray:
         """Return each row's log-likelihood under one DAG of the class, with smoothed parameters.
 
+        A PAG gets one DAG with its adjacencies, which is an approximation.
+
         Parameters
         ----------
         X : frame, array or list of rows
@@ -273,6 +283,8 @@ class CombiningStageEstimator(SelectorMixin, TableEstimator):
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return the mean of :meth:`score_samples`, by which graphs can be compared.
+
+        For a PAG it is an approximation, from one DAG with its adjacencies.
 
         Parameters
         ----------
@@ -316,7 +328,8 @@ class CombiningStageEstimator(SelectorMixin, TableEstimator):
         """Estimate a total causal effect under each adjustment that the graph allows.
 
         It assumes that the graph is right, and the intervals do not allow for its having been
-        learnt from the same rows. See :doc:`/effects`.
+        learnt from the same rows. A PAG gives an estimate where it identifies the effect by
+        adjustment, zero where it allows no directed path, and otherwise NaN. See :doc:`/effects`.
 
         Parameters
         ----------
@@ -342,6 +355,8 @@ class CombiningStageEstimator(SelectorMixin, TableEstimator):
         effect = Effect(self._table, self._schema, i, j)
         if adjust_for is not None:
             premise, sets = "given", [read_adjustment(adjust_for, self._table, self._schema, i, j)]
+        elif isinstance(self.graph_, PAG):
+            premise, sets = "pag", [adjust_in_pag(self.graph_._marks, i, j)]
         else:
             premise, sets = "pdag", adjust_in_pdag(self.graph_._marks, i, j)
         return effect.frame(sets, confidence_level, premise, self.explain(cause, outcome).text)
@@ -355,10 +370,20 @@ class CombiningStageEstimator(SelectorMixin, TableEstimator):
     def to_pgmpy(self) -> Any:
         """Return the network behind :meth:`score` as a fitted pgmpy model.
 
+        For a PAG that is one DAG with its adjacencies: an approximation, whose arrows are no
+        causal claims, and a warning says so.
+
         Returns
         -------
         DiscreteBayesianNetwork or LinearGaussianBayesianNetwork
-            For a categorical or a continuous table; pgmpy has no model for a mixed one.
+            For a categorical or a continuous table. Neither can hold a mixed one, which is
+            refused: cut its numbers into bins, and fit again with ``required_edges`` set to this
+            graph's arrows, as :doc:`/combining_stage` shows.
         """
         check_is_fitted(self)
+        if isinstance(self.graph_, PAG):
+            warn(
+                "The network is an approximation: one DAG with the PAG's adjacencies, and no "
+                "hidden causes. Do not read its arrows as causal."
+            )
         return to_pgmpy(self._families, self._schema)

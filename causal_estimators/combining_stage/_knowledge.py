@@ -17,23 +17,27 @@ class Knowledge:
     """``required[i, j]`` demands the arrow i -> j, and ``forbidden[i, j]`` rules it out.
 
     ``left_out`` has the columns that stay out of the search: it maps a copy to its original, and
-    a constant column to None.
+    a constant column to None. If common causes may be ``hidden``, a pair that is forbidden both
+    ways may still be joined.
     """
 
     required: np.ndarray
     forbidden: np.ndarray
     left_out: dict[int, int | None] = field(default_factory=dict)
+    hidden: bool = False
 
     def take(self, columns: np.ndarray) -> Knowledge:
         node = np.argsort(columns).tolist()
         left_out = {node[a]: None if b is None else node[b] for a, b in self.left_out.items()}
         required, forbidden = (m[columns][:, columns] for m in (self.required, self.forbidden))
-        return Knowledge(required, forbidden, left_out)
+        return Knowledge(required, forbidden, left_out, self.hidden)
 
     @property
     def allowed(self) -> np.ndarray:
         """Where the search may put i -> j."""
         allowed, left_out = ~self.forbidden, list(self.left_out)
+        if self.hidden:
+            allowed |= self.forbidden.T
         allowed[left_out] = allowed[:, left_out] = False
         np.fill_diagonal(allowed, False)
         return allowed | self.required

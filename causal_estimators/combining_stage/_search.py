@@ -30,6 +30,7 @@ class Search:
         self.ci_test = default_test(table) if model.ci_test is None else model.ci_test
         self.log_alpha = math.log(model.significance_level)
         knowledge = read_knowledge(names, model.required_edges, model.forbidden_edges, model.tiers)
+        knowledge = replace(knowledge, hidden=bool(model.hidden_confounders))
         reads_data = getattr(self.ci_test, "_reads_data", True)
         self.knowledge = leave_out(table, names, knowledge) if reads_data else knowledge
         k = len(names) if model.k is None else min(model.k, len(names))

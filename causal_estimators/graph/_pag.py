@@ -11,7 +11,7 @@ from .._runtime import public
 from ._dot import NamedEdge
 from ._graph import Graph
 from ._marks import ARROW, CIRCLE, TAIL, Marks
-from ._paths import reach, spouses
+from ._paths import district
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -115,7 +115,8 @@ class PAG(Graph):
         """
         i, at = self._position(node), self._marks.at
         entered = [b for b, mark in at[i].items() if mark == ARROW]
-        colliders = reach(entered, lambda b: spouses(self._marks, b) - {i})
+        others = set(range(len(at))) - {i}
+        colliders = set().union(*(district(self._marks, b, others) for b in entered))
         blanket = {*at[i], *(c for b in colliders for c in at[b] if at[c][b] == ARROW)}
         return tuple(self._nodes[j] for j in sorted(blanket - {i}))
 

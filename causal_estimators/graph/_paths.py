@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Hashable, Iterable
+from collections.abc import Callable, Container, Hashable, Iterable
 from typing import TypeVar
 
 from ._marks import ARROW, Marks
@@ -36,12 +36,15 @@ def possible_parents(marks: Marks, b: int) -> set[int]:
     return {a for a, mark in marks.at[b].items() if mark != ARROW}
 
 
-def spouses(marks: Marks, a: int) -> set[int]:
-    """Return the neighbours whose edge has an arrowhead at both ends."""
-    return {b for b, mark in marks.at[a].items() if mark == marks.at[b][a] == ARROW}
+def district(marks: Marks, start: int, among: Container[int]) -> set[int]:
+    """Return the start, and the nodes that two-headed edges lead to by way of ``among``."""
+    at = marks.at
+    return reach(
+        [start], lambda a: (b for b in at[a] if at[a][b] == at[b][a] == ARROW and b in among)
+    )
 
 
-def separated(marks: Marks, x: int, y: int, given: Collection[int]) -> bool:
+def separated(marks: Marks, x: int, y: int, given: Container[int]) -> bool:
     """Say whether a set m-separates two nodes of a graph without circles: d-separates, in a DAG.
 
     This is Shachter's Bayes ball. A state is a node, and whether an arrowhead led into it.

@@ -17,6 +17,7 @@ from .._runtime import Workers
 from .._table import Table, warn
 from ..combining_stage import CombiningStageEstimator
 from ..combining_stage._search import Search, name_order
+from ..graph._marks import ARROW
 
 # Resamples that a worker takes between two updates of the progress bar.
 _ROUND = 10
@@ -71,6 +72,8 @@ def edge_confidence(
     DataFrame
         A row for each pair ``a``, ``b``, the most often joined first. ``adjacent`` is the share
         of graphs that join it, and the sum of ``a_to_b``, ``b_to_a`` and ``undirected``.
+        With ``hidden_confounders``, ``-->`` and ``o->`` count as directed, and ``bidirected`` is
+        the part of ``undirected`` that is ``<->``.
 
     Examples
     --------
@@ -93,7 +96,7 @@ def edge_confidence(
     study = _Study(search, table, max(round(fraction * table.n_rows), 1))
     seeds = check_random_state(random_state).randint(2**31 - 1, size=n_resamples)
 
-    arrows, lines = np.zeros((2, len(names), len(names)), dtype=np.int32)
+    counts = np.zeros((4, len(names), len(names)), dtype=np.int32)
     n_cut_short = 0
     progress = tqdm(total=n_resamples, desc="Resamples", disable=not verbose)
     # Processes, because a small search spends half of its time in Python.
@@ -101,9 +104,8 @@ def edge_confidence(
         step = _ROUND * workers.n_workers if verbose else n_resamples
         for start in range(0, n_resamples, step):
             tasks = np.array_split(seeds[start : start + step], 2 * workers.n_workers)
-            for directed, undirected, cut_short in chain(*workers.map(_resample_all, tasks)):
-                arrows[tuple(directed.T)] += 1
-                lines[tuple(undirected.T)] += 1
+            for edges, cut_short in chain(*workers.map(_resample_all, tasks)):
+                counts[tuple(edges.T)] += 1
                 n_cut_short += cut_short
                 progress.update()
     if n_cut_short:
@@ -111,23 +113,28 @@ def edge_confidence(
         warn(message, ConvergenceWarning)
 
     a, b = np.triu_indices(len(names), 1)
-    counts = {"a_to_b": arrows[a, b], "b_to_a": arrows[b, a], "undirected": lines[a, b]}
-    shares = pd.DataFrame({"adjacent": sum(counts.values()), **counts}) / n_resamples
+    headless, b_to_a, a_to_b, bidirected = counts[:, a, b]
+    ways = {"a_to_b": a_to_b, "b_to_a": b_to_a, "undirected": headless + bidirected}
+    shares = pd.DataFrame({"adjacent": sum(ways.values()), **ways}) / n_resamples
+    if estimator.hidden_confounders:
+        shares["bidirected"] = bidirected / n_resamples
     frame = pd.DataFrame({"a": names[a], "b": names[b]}).join(shares)
     return frame.sort_values("adjacent", ascending=False, kind="stable", ignore_index=True)
 
 
-def _resample_all(study: _Study, seeds: np.ndarray) -> list[tuple[np.ndarray, np.ndarray, bool]]:
+def _resample_all(study: _Study, seeds: np.ndarray) -> list[tuple[np.ndarray, bool]]:
     return [_resample(study, seed) for seed in seeds]
 
 
-def _resample(study: _Study, seed: int) -> tuple[np.ndarray, np.ndarray, bool]:
-    """Return one subsample's arrows and lines, and whether its search ran out of tests."""
+def _resample(study: _Study, seed: int) -> tuple[np.ndarray, bool]:
+    """Return one subsample's edges, and whether its search ran out of tests.
+
+    An edge is ``(heads, a, b)``, where ``heads`` counts 1 for an arrowhead at a and 2 for one at b.
+    """
     rng = np.random.default_rng(seed)
     table = study.table.take_rows(np.sort(rng.permutation(study.table.n_rows)[: study.n_rows]))
     found, tester = study.search.run(table)
-    directed, undirected = (
-        np.array(edges, dtype=np.intp).reshape(-1, 2)
-        for edges in (found.marks.directed_edges(), found.marks.undirected_edges())
-    )
-    return directed, undirected, len(tester.unfinished) > 0
+    edges = [
+        ((at_a == ARROW) + 2 * (at_b == ARROW), a, b) for a, b, at_a, at_b in found.marks.edges()
+    ]
+    return np.array(edges, dtype=np.intp).reshape(-1, 3), len(tester.unfinished) > 0

@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib import pyplot
-from matplotlib.patches import FancyBboxPatch, PathPatch, Polygon
+from matplotlib.patches import Circle, FancyBboxPatch, PathPatch, Polygon
 
 from causal_estimators.datasets import make_causal_data, make_latent_tree_data
-from causal_estimators.graph import PDAG
+from causal_estimators.graph import PAG, PDAG
 from causal_estimators.graph._drawing import draw
 from causal_estimators.graph._layout import lay_out
+from causal_estimators.hlc import LatentTree
 
 
 @pytest.fixture(autouse=True)
@@ -126,3 +127,32 @@ def test_a_missing_extra_is_named(package, monkeypatch):
         monkeypatch.delitem(sys.modules, f"causal_estimators.graph.{module}")
     with pytest.raises(ImportError, match=rf"{package}.*causal-estimators\[plot\]"):
         importlib.import_module("causal_estimators.graph._drawing")
+    assert PDAG("ab", ["ab"])._repr_png_() is None
+    assert PAG("ab")._repr_png_() is None
+    assert LatentTree((("h", "a"), ("h", "b")), {"h": 2})._repr_png_() is None
+
+
+def test_a_head_shows_how_often_the_edge_pointed_that_way():
+    shares = {"adjacent": 1, "a_to_b": [0, 0.6, 0.1], "b_to_a": [1, 0, 0.9]}
+    confidence = pd.DataFrame({"a": [*"bbc"], "b": [*"acd"], **shares})
+    ax = PDAG("abcd", ["ab", "bc", "cd"]).plot(confidence=confidence)
+    assert len({edge.get_edgecolor() for edge in artists(ax, PathPatch)}) == 1
+    heads = sorted(artists(ax, Polygon), key=lambda head: head.get_xy()[0, 0])
+    sure, likely, doubtful = (sum(head.get_facecolor()[:3]) for head in heads)
+    assert sure + 0.5 < likely < doubtful == 3
+    with pytest.raises(ValueError, match="no row for the edge"):
+        PDAG("abcd", ["ad"]).plot(confidence=confidence)
+
+
+@pytest.mark.parametrize("nodes", ["abcde", "edcba"])
+def test_each_mark_of_a_pag_is_drawn_at_its_own_node(nodes):
+    edges = [("a", "o-o", "b"), ("c", "o->", "b"), ("c", "<->", "d"), ("e", "-->", "d")]
+    ax = PAG(nodes, edges).plot()
+    assert_legible(ax)
+
+    def at(points):
+        frames = {name: box.get_bbox().padded(4) for name, box in boxes(ax).items()}
+        return sorted(name for point in points for name in frames if frames[name].contains(*point))
+
+    assert at(head.get_xy()[0] for head in artists(ax, Polygon)) == [*"bcdd"]
+    assert at(circle.center for circle in artists(ax, Circle)) == [*"abc"]

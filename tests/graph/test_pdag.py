@@ -83,3 +83,12 @@ def test_a_graph_is_a_value():
 def test_a_large_graph_prints_briefly():
     names = [f"n{j}" for j in range(301)]
     assert repr(PDAG(names, [("n0", n) for n in names[1:]])).endswith("and 200 more")
+
+
+def test_the_blanket_holds_that_of_to_dag_where_no_extension_is_consistent():
+    rng = np.random.default_rng(0)
+    for dag in (random_dag(rng, 7, 0.4) for _ in range(40)):
+        lines = {edge for edge in dag.edges if rng.random() < 0.6}
+        graph = PDAG(dag, set(dag.edges) - lines, lines)
+        moral = nx.moral_graph(graph.to_dag().to_networkx())
+        assert all(set(graph.markov_blanket(node)) == set(moral[node]) for node in dag)

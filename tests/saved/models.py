@@ -91,6 +91,8 @@ def cases():
         "graph_kernel": (1, numbers, graph(ci_test=ci_tests.KernelTest(2))),
         "graph_oracle": (1, numbers, graph(ci_test=ci_tests.DSeparation(chain))),
         "graph_pgmpy": (1, numbers, graph(ci_test=ci_tests.PgmpyTest("pearsonr"))),
+        "graph_hidden": (2, mixed, graph(hidden_confounders=True, tiers=tiers)),
+        "graph_hidden_refined": (2, numbers, graph(hidden_confounders=True, refine=True)),
         "tree": (1, mixed, tree()),
         "tree_labels": (1, labels, tree(n_init=2, effort=0.2)),
         "tree_numbers": (1, numbers, tree(max_bins=3)),

@@ -9,11 +9,11 @@ from ...graph._equivalence import one_mag
 from ...graph._marks import ARROW, Marks
 from ...graph._paths import (
     ancestors,
+    district,
     possible_children,
     possible_parents,
     reach,
     separated,
-    spouses,
 )
 
 _MAX_ADJUSTMENTS = 1024
@@ -116,7 +116,7 @@ def _is_visible(pag: Marks, a: int, b: int) -> bool:
     It can have none if a node that is not adjacent to b points into a, directly or through
     colliders that are all parents of b (Zhang 2008).
     """
-    colliders = reach([a], lambda node: spouses(pag, node) & pag.parents[b])
+    colliders = district(pag, a, pag.parents[b])
     return b in pag.children[a] and any(
         pag.at[other][node] == ARROW
         for node in colliders

@@ -9,7 +9,9 @@ from ..._runtime import public
 from ..._saving import State
 from ..._table import listed
 from ...ci_tests._base import UNINFORMATIVE
-from ...graph import PDAG
+from ...graph import PAG, PDAG
+from ...graph._marks import ARROW, CIRCLE, TAIL
+from ...graph._pag import written
 from .._evidence import UNTESTED, Evidence
 from .._orientation._state import Reason
 
@@ -34,6 +36,28 @@ _DIRECTIONS = {
     "unreliable": "It stays undirected because its direction is unreliable: {0} and {2} each "
     "form a v-structure with {3} at {1}, but not with each other.",
 }
+# For a PAG: {end} is the node at the mark, and {other} the one at the edge's other end.
+_MARKS = {
+    ARROW: "The arrowhead says that {end} is no cause of {other}",
+    TAIL: "The tail says that {end} is a cause of {other}",
+    CIRCLE: "The circle leaves open whether {end} is a cause of {other}",
+}
+_MARK_REASONS = {
+    "class": "nothing that was found settles it.",
+    "knowledge": "that was given, in required_edges, forbidden_edges or tiers.",
+    "v-structure": "{1} is a collider between {0} and {2}, which a set without it separates.",
+    "refinement": "{1} is a collider between {0} and {2} in refinement's best graph.",
+    "fci 1": "by FCI's rule 1, an arrowhead from {0} meets the edge, and they form no collider.",
+    "fci 2": "by FCI's rule 2, the reverse would contradict the marks on the way through {0}.",
+    "fci 3": "by FCI's rule 3, {0} and {1} both point at {end}, and form no collider at {other}.",
+    "fci 4": "by FCI's rule 4, a path of colliders from {0} through {1} tells the cases apart.",
+    "fci 8": "by FCI's rule 8, arrows lead from one to the other through {0}.",
+    **dict.fromkeys(
+        ("fci 9", "fci 10"),
+        "by FCI's rules 9 and 10, {end} is a cause of {0} or of {1}, and either leads to {other}.",
+    ),
+}
+_TURNED: dict[str | None, str] = {"<-": "->", "<--": "-->", "<-o": "o->"}
 _GROUNDS = {
     "separated": "They test as independent {test}.",
     "dependent": "No test separated them; the weakest dependence was {test}.",
@@ -61,7 +85,8 @@ class Explanation:
     a, b : str
         The two columns, as asked.
     edge : {"->", "<-", "--", None}
-        The edge between a and b; None if there is none.
+        The edge between a and b; None if there is none. In a PAG it is written from a to b, such
+        as ``"o->"``, ``"<--"`` or ``"<->"``.
     reason : str
         Why there is an edge: ``"dependent"``, ``"required"``, ``"added"`` (by refinement) or
         ``"copy"``. Why there is none: ``"separated"``, ``"forbidden"``, ``"cycle"``,
@@ -76,6 +101,8 @@ class Explanation:
     orientation : str or None
         What directed the edge: ``"v-structure"``, ``"meek 1"`` to ``"meek 4"``, ``"knowledge"``
         or ``"refinement"``. Why it is undirected: ``"class"``, ``"conflict"`` or ``"unreliable"``.
+        In a PAG, what set the less direct of its two marks, with ``"fci 1"`` to ``"fci 10"``
+        for Zhang's rules; ``text`` has both ends.
     involved : tuple of str
         The columns behind ``orientation``, such as a v-structure's three.
     text : str
@@ -101,8 +128,8 @@ class Explanation:
 class Grounds:
     """What a fit knew besides its tests, by column number.
 
-    The pairs in ``reasons`` and ``required`` have the lower number first. ``left_out`` is as in
-    ``Knowledge``.
+    The pairs in ``reasons`` and ``required`` have the lower number first, except that a PAG's
+    ``reasons[a, b]`` is that of the mark at b. ``left_out`` is as in ``Knowledge``.
     """
 
     reasons: dict[tuple[int, int], Reason]
@@ -117,12 +144,16 @@ class Grounds:
         return cls(state["reasons"], state["required"], state["aside"])
 
 
-def explain(graph: PDAG, evidence: Evidence, grounds: Grounds, i: int, j: int) -> Explanation:
+def explain(graph: PDAG | PAG, evidence: Evidence, grounds: Grounds, i: int, j: int) -> Explanation:
     marks, pair = graph._marks, (min(i, j), max(i, j))
     quoted = [f"'{name}'" for name in graph.nodes]
     edge = "->" if j in marks.children[i] else "<-" if j in marks.parents[i] else None
     edge = "--" if j in marks.lines[i] else edge
     kind, involved = grounds.reasons.get(pair, ("class", ()))
+    if isinstance(graph, PAG) and j in marks.adjacent[i]:
+        edge = written(marks.at[j][i], marks.at[i][j])
+        ends = [grounds.reasons.get(end, ("class", ())) for end in ((i, j), (j, i))]
+        kind, involved = max(ends, key=lambda reason: list(_MARK_REASONS).index(reason[0]))
     left_out = [node for node in pair if node in grounds.left_out]
 
     given = p_value = informative = None
@@ -151,16 +182,23 @@ def explain(graph: PDAG, evidence: Evidence, grounds: Grounds, i: int, j: int) -
     else:
         reason = "forbidden"
 
-    tail, head = (j, i) if edge == "<-" else (i, j)
+    tail, head = (j, i) if edge in _TURNED else (i, j)
     a, b = quoted[tail], quoted[head]
-    verdict = f"{a} {edge.replace('<-', '->')} {b}." if edge else f"{a} and {b} are not joined."
+    verdict = f"{a} {_TURNED.get(edge, edge)} {b}." if edge else f"{a} and {b} are not joined."
     sentences = [verdict, _GROUNDS[reason].format(**details)]
     if informative is False:
         sentences.append(
             "That test was uninformative: in the rows that it had, one of the two did not vary "
             "once the rest was fixed."
         )
-    if edge:
+    if edge and isinstance(graph, PAG):
+        for other, end in ((tail, head), (head, tail)):
+            why, nodes = grounds.reasons.get((other, end), ("class", ()))
+            text = f"{_MARKS[marks.at[other][end]]}: {_MARK_REASONS[why]}"
+            sentences.append(
+                text.format(*(quoted[n] for n in nodes), end=quoted[end], other=quoted[other])
+            )
+    elif edge:
         sentences.append(_DIRECTIONS[kind].format(*(quoted[n] for n in involved), a=a, b=b))
     return Explanation(
         a=graph.nodes[i],

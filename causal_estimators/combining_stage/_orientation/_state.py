@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
+from ...ci_tests._base import UNINFORMATIVE
 from ...graph._marks import Edge, Marks
 from .._evidence import Evidence
 from .._knowledge import Knowledge
@@ -20,7 +21,8 @@ class Orientation:
     """A skeleton whose edges get their marks, each with its reason.
 
     ``dag`` is what refinement found. ``v_structures`` are those that the tests propose, and
-    ``accepted`` the ones among them that fit together.
+    ``accepted`` the ones among them that fit together. With hidden causes each end has a reason of
+    its own: ``end_reasons[a, b]`` is that of the mark at b.
     """
 
     marks: Marks
@@ -30,6 +32,7 @@ class Orientation:
     reasons: dict[Edge, Reason] = field(default_factory=dict)
     v_structures: list[VStructure] = field(default_factory=list)
     accepted: list[VStructure] = field(default_factory=list)
+    end_reasons: dict[Edge, Reason] = field(default_factory=dict)
 
     def run(self, steps: Iterable[Callable[[Orientation], None]]) -> Orientation:
         for step in steps:
@@ -39,11 +42,21 @@ class Orientation:
     def note(self, a: int, b: int, kind: str, *nodes: int) -> None:
         self.reasons[min(a, b), max(a, b)] = (kind, nodes)
 
+    def blocks(self, x: int, z: int, y: int) -> bool | None:
+        """Say whether z is in the set that separates x from y; None if there is no such set."""
+        if self.dag is not None and y not in self.dag.adjacent[x]:
+            return self.dag.reaches(z, x) or self.dag.reaches(z, y)
+        if self.evidence.separated[x, y] and self.evidence.log_p[x, y] != UNINFORMATIVE:
+            return z in self.evidence.given(x, y)
+        return None
+
     def relabelled(self, number: list[int]) -> tuple[Marks, dict[Edge, Reason]]:
         """Return the marks and the reasons, with node i renumbered as ``number[i]``."""
         other = Orientation(Marks(len(number)), self.evidence, self.knowledge)
         for a, b, *ends in self.marks.edges():
             other.marks.set(number[a], number[b], *ends)
-        for (a, b), (kind, nodes) in self.reasons.items():
-            other.note(number[a], number[b], kind, *(number[node] for node in nodes))
+        hidden = self.knowledge.hidden
+        for (a, b), (kind, nodes) in (self.end_reasons if hidden else self.reasons).items():
+            a, b = (number[a], number[b]) if hidden else sorted((number[a], number[b]))
+            other.reasons[a, b] = kind, tuple(number[node] for node in nodes)
         return other.marks, other.reasons

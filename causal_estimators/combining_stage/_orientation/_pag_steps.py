@@ -1,0 +1,159 @@
+"""The steps that orient a graph whose common causes may be hidden.
+
+The rules bear Zhang's (2008) numbers. His rules 5 to 7 are for selection bias, which is taken to
+be absent, so a tail always faces an arrowhead.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import combinations
+
+from ...graph._marks import ARROW, CIRCLE, TAIL, Edge, edges_of
+from ...graph._paths import ancestors, district, possible_parents, reach
+from ._state import Orientation
+
+# What a rule finds for a circle: its mark, the kind of reason, and the nodes involved.
+Finding = tuple[int, str, tuple[int, ...]]
+
+
+def _settle(graph: Orientation, a: int, b: int, mark: int, kind: str, *nodes: int) -> bool:
+    """Replace the circle at b's end of a's edge, unless that contradicts the marks so far."""
+    marks = graph.marks
+    if marks.at[a][b] != CIRCLE:
+        return False
+    if mark == ARROW:
+        if marks.reaches(b, a):
+            return False
+        marks.set(a, b, marks.at[b][a], ARROW)
+    else:
+        # No node may become a cause of one whose edge has an arrowhead at it.
+        below = reach([a], marks.children.__getitem__)
+        above = ancestors(marks, [b])
+        if any(marks.at[v][u] == ARROW for u in above for v in marks.adjacent[u] & below):
+            return False
+        marks.orient(b, a)
+        graph.end_reasons.setdefault((b, a), (kind, nodes))
+    graph.end_reasons[a, b] = (kind, nodes)
+    return True
+
+
+def apply_knowledge(graph: Orientation) -> None:
+    """A required edge is an arrow, and a forbidden one has an arrowhead at the banned cause."""
+    marks, knowledge = graph.marks, graph.knowledge
+    for cause, effect in edges_of(knowledge.required):
+        marks.orient(cause, effect)
+        graph.end_reasons[cause, effect] = graph.end_reasons[effect, cause] = ("knowledge", ())
+    for a, near in enumerate(marks.adjacent):
+        for b in [b for b in near if knowledge.forbidden[b, a]]:
+            marks.set(a, b, marks.at[b][a], ARROW)
+            graph.end_reasons[a, b] = ("knowledge", ())
+
+
+def attach_copies(graph: Orientation) -> None:
+    """Join each copy, which the search left out, to its original."""
+    for copy, original in graph.knowledge.copies:
+        graph.marks.join(copy, original)
+
+
+def find_colliders(graph: Orientation) -> None:
+    """List the colliders of the DAG that refinement found, and of the pairs since separated."""
+    for z, near in enumerate(graph.marks.adjacent):
+        for x, y in combinations(sorted(near), 2):
+            if y not in graph.marks.adjacent[x] and graph.blocks(x, z, y) is False:
+                graph.v_structures.append((x, z, y))
+
+
+def orient_colliders(graph: Orientation) -> None:
+    """Rule 0. Arrowheads at both ends of an edge are no conflict: they show a hidden cause."""
+    for x, z, y in graph.v_structures:
+        if TAIL not in (graph.marks.at[x][z], graph.marks.at[y][z]):
+            by_score = graph.dag is not None and y not in graph.dag.adjacent[x]
+            for end in (x, y):
+                _settle(graph, end, z, ARROW, "refinement" if by_score else "v-structure", x, z, y)
+
+
+def apply_fci_rules(graph: Orientation) -> None:
+    """Apply the rules until none finds more, each only once those before it are done."""
+    rules = _Rules(graph)
+    ordered = (rules.by_triples, rules.by_discriminating_paths, rules.by_uncovered_paths)
+
+    def changes(findings: Iterator[tuple[Edge, Finding]]) -> int:
+        return sum(
+            _settle(graph, *end, mark, kind, *nodes) for end, (mark, kind, nodes) in findings
+        )
+
+    while any(changes(rule()) for rule in ordered):
+        pass
+
+
+class _Rules:
+    """Each method yields ``(a, b)`` and what it finds for the circle at b."""
+
+    def __init__(self, graph: Orientation):
+        self.graph, self.marks, self.at = graph, graph.marks, graph.marks.at
+        self.doubtful = set(graph.v_structures)
+        self.copies = {copy for copy, _ in graph.knowledge.copies}
+
+    def passes(self, x: int, z: int, y: int) -> bool:
+        """Say whether x, z, y is unshielded and known to be no collider."""
+        if x == y or y in self.at[x] or (min(x, y), z, max(x, y)) in self.doubtful:
+            return False
+        return x in self.copies or y in self.copies or bool(self.graph.blocks(x, z, y))
+
+    def circles(self) -> Iterator[Edge]:
+        for a, near in enumerate(self.at):
+            yield from ((a, b) for b in sorted(near) if near[b] == CIRCLE)
+
+    def into(self, b: int) -> list[int]:
+        return [a for a in sorted(self.at[b]) if self.at[a][b] == ARROW]
+
+    def by_triples(self) -> Iterator[tuple[Edge, Finding]]:
+        at, marks = self.at, self.marks
+        for a, b in self.circles():
+            into = self.into(b)
+            for c in into:
+                if c in marks.children[a] or (c in marks.parents[b] and at[a].get(c) == ARROW):
+                    yield (a, b), (ARROW, "fci 2", (c,))
+            for c, d in combinations([c for c in into if at[c].get(a) == CIRCLE], 2):
+                if self.passes(c, a, d):
+                    yield (a, b), (ARROW, "fci 3", (c, d))
+            for c in into:
+                if self.passes(c, b, a):
+                    yield (a, b), (TAIL, "fci 1", (c,))
+            for c in sorted(marks.children[b] & marks.parents[a]):
+                yield (a, b), (TAIL, "fci 8", (c,))
+
+    def by_discriminating_paths(self) -> Iterator[tuple[Edge, Finding]]:
+        """Rule 4: a path of colliders, all parents of a, leads to b from a node apart from a."""
+        for a, b in self.circles():
+            for last in sorted(c for c in self.marks.parents[a] if self.at[b].get(c) == ARROW):
+                colliders = district(self.marks, last, self.marks.parents[a])
+                starts = {d for c in colliders for d in self.into(c)} - {a, *self.at[a]}
+                verdicts = {self.graph.blocks(d, b, a): d for d in sorted(starts)}
+                if True in verdicts and False not in verdicts:
+                    yield (a, b), (TAIL, "fci 4", (verdicts[True], last))
+                elif False in verdicts and True not in verdicts:
+                    finding = (ARROW, "fci 4", (verdicts[False], last))
+                    yield from (((a, b), finding), ((b, a), finding), ((last, b), finding))
+
+    def by_uncovered_paths(self) -> Iterator[tuple[Edge, Finding]]:
+        """Rules 9 and 10: b is no collider between two nodes, and a cause of a by way of either.
+
+        Walks stand in for paths: an arrow on the first step directs all of one just the same.
+        """
+        marks = self.marks
+
+        def before(step: Edge) -> Iterator[Edge]:
+            near = possible_parents(marks, step[0]) - marks.adjacent[step[1]]
+            return ((c, step[0]) for c in near if self.passes(c, *step))
+
+        for a, near in enumerate(self.at):
+            if open_ends := [b for b in self.into(a) if near[b] == CIRCLE]:
+                last = ((c, d) for d in (a, *marks.parents[a]) for c in possible_parents(marks, d))
+                steps = reach(last, before)
+                for b in open_ends:
+                    for c, d in combinations([c for c in sorted(self.at[b]) if (b, c) in steps], 2):
+                        if self.passes(c, b, d):
+                            yield (a, b), (TAIL, "fci 9" if a in (c, d) else "fci 10", (c, d))
+                            break
