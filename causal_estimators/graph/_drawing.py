@@ -38,7 +38,7 @@ _MAX_INCHES = 60
 _INK, _BLUE, _VERMILION = "#333333", "#0072B2", "#D55E00"
 _SHADES = ListedColormap(colormaps["Blues"](np.linspace(0.25, 1, 256)))
 _HEAD = np.array([(0, 0), (-HEAD_LENGTH, 3), (-HEAD_LENGTH, -3)])
-_CIRCLE_RADIUS = 2.5
+_CIRCLE_RADIUS, _MARK_HEIGHT, _MAX_MARKS = 2.5, 7.0, 7
 # The edges that say which end is the cause, or that it is neither. The others are dashed.
 _SETTLED = {"->": _INK, "-->": _INK, "<->": _BLUE}
 
@@ -99,9 +99,11 @@ def _paint(
     kinds = {(index[a], index[b]): kind for a, kind, b in edges}
     shares = None if confidence is None else _shares(confidence, edges)
     labels = [label(node, latent_sizes) for node in nodes]
-    sizes = np.array([_box_size(text) for text in labels])
+    sizes = np.array([_box_size(text) for text in labels]).reshape(-1, 2)
     start = None if root is None else index[root]
-    layout = lay_out(sizes, _rightwards(len(nodes), kinds, start))
+    rightwards = _rightwards(len(nodes), kinds, start)
+    sizes[:, 1] = np.maximum(sizes[:, 1], _room_for_marks(len(nodes), kinds, rightwards))
+    layout = lay_out(sizes, rightwards)
 
     for (a, b), path in layout.paths.items():
         if (a, b) not in kinds:
@@ -145,6 +147,16 @@ def _rightwards(n_nodes: int, kinds: Mapping[Edge, str], root: int | None) -> li
         if kind in ("->", "-->", "o->"):
             marks.set(a, b, CIRCLE if kind == "o->" else TAIL, ARROW)
     return dag_on_skeleton(marks).directed_edges()
+
+
+def _room_for_marks(n_nodes: int, kinds: Mapping[Edge, str], rightwards: list[Edge]) -> np.ndarray:
+    """Return the height that each box needs so that the marks on a side do not hide each other."""
+    n_ends, marked = np.zeros((2, n_nodes, 2))
+    for edge in rightwards:
+        kind = kinds.get(edge) or kinds[edge[::-1]][::-1]
+        n_ends[edge, (0, 1)] += 1
+        marked[edge, (0, 1)] += (kind[0] != "-", kind[-1] != "-")
+    return _MARK_HEIGHT * np.minimum(n_ends * (marked > 0), _MAX_MARKS).max(axis=1)
 
 
 def _box_size(text: str) -> tuple[float, float]:

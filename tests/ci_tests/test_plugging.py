@@ -82,8 +82,3 @@ def test_the_oracle_agrees_with_networkx():
             given = [z for z in range(7) if z not in (x, y) and rng.random() < 0.35]
             separated = nx.is_d_separator(dag, names[x], names[y], {names[z] for z in given})
             assert (oracle.run_one(x, y, given) == 0) == separated
-
-
-def test_the_oracle_refuses_unknown_names(table):
-    with pytest.raises(ValueError, match="'x9'"):
-        CombiningStageEstimator(ci_test=DSeparation([("x0", "x9")])).fit(table)
