@@ -26,6 +26,8 @@ class TableEstimator(BaseEstimator):
     _arrays: ClassVar[tuple[str, ...]] = ()
     # Fitted attributes that are worked out on first use, and so are not pickled.
     _derived: ClassVar[tuple[str, ...]] = ()
+    # A limit on the cells in the distinct rows of the training table.
+    _max_distinct_cells: ClassVar[float] = math.inf
 
     categorical_features: Any
     n_jobs: int | None
@@ -63,6 +65,7 @@ class TableEstimator(BaseEstimator):
             self.categorical_features,
             y_is_class=y_is_class,
             n_jobs=self.n_jobs,
+            max_distinct_cells=self._max_distinct_cells,
         )
         features = range(self._schema.n_features)
         self.categories_ = [self._schema.ordered_labels(j) for j in features]

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from typing import Any, TypeVar, cast
 
 import numba
-from joblib import Parallel, delayed, effective_n_jobs
+from joblib import Parallel, delayed, effective_n_jobs, parallel_config
 from numba.extending import intrinsic
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -41,21 +41,52 @@ def _ctpop(typing_context: Any, word: Any) -> Any:
 popcount: Any = (lambda word: int(word).bit_count()) if _NO_JIT else _ctpop
 
 
+class _PublicPath(str):
+    """A ``__module__`` that reads as a public path, yet finds the real module in ``sys.modules``.
+
+    Pickle writes a class's ``__module__`` down, and ``inspect`` looks it up to find the source.
+    """
+
+    home: str
+
+    def __hash__(self) -> int:
+        return hash(self.home)
+
+    def __eq__(self, other: object) -> bool:
+        return other in (str(self), self.home)
+
+    def __reduce__(self) -> tuple:
+        return str, (str(self),)
+
+
 def public(module: str) -> Callable[[_Class], _Class]:
     """Make a class pickle under its public import path, so that its own module may move."""
 
     def rename(cls: _Class) -> _Class:
-        cls.__module__ = module
+        path, line = _PublicPath(module), vars(cls).get("__firstlineno__")
+        path.home, cls.__module__ = cls.__module__, path
+        if line:  # Python 3.13 needs it to find the source, and forgets it on renaming.
+            cls.__firstlineno__ = line  # type: ignore[attr-defined]
         return cls
 
     return rename
 
 
+def _pool(n_jobs: int | None, prefer: str, **options: Any) -> Parallel:
+    """Return a joblib pool. Our hint gives way to the user's, which joblib would set against it."""
+    with parallel_config() as config:
+        if config["require"] == "sharedmem":
+            prefer = "threads"
+        elif config["prefer"] in ("threads", "processes"):
+            prefer = config["prefer"]
+    return Parallel(n_jobs, prefer=prefer, **options)
+
+
 def in_threads(function: Callable[[int], Any], n_items: int, n_jobs: int | None) -> list[Any]:
     """Return ``function(i)`` for each item. It runs in this process, so it may write in place."""
-    if effective_n_jobs(n_jobs) == 1:
+    if n_jobs == 1 or (n_threads := effective_n_jobs(n_jobs)) == 1:
         return [function(i) for i in range(n_items)]
-    pool = Parallel(n_jobs, require="sharedmem", batch_size=16)
+    pool = Parallel(n_threads, prefer="threads", require="sharedmem", batch_size=16)
     return pool(delayed(function)(i) for i in range(n_items))
 
 
@@ -130,7 +161,7 @@ class Workers:
             return [function(self.shared, task) for task in tasks]
         if self._parallel is None:
             # No memory maps: a read-only array would compile every kernel a second time.
-            pool = Parallel(self.n_workers, prefer=self.prefer, batch_size=1, max_nbytes=None)
+            pool = _pool(self.n_workers, self.prefer, batch_size=1, max_nbytes=None)
             self._parallel = cast(Parallel, self._stack.enter_context(pool))
         results: list[Any] = [_Absent] * len(tasks)
         n_carriers = 0 if self._sent else self.n_workers

@@ -2,9 +2,12 @@
 
 import importlib
 import inspect
+import pickle
 import re
 from collections import namedtuple
 from pathlib import Path
+
+import pytest
 
 import causal_estimators
 
@@ -74,6 +77,17 @@ def test_a_generated_or_inherited_docstring_is_not_taken_for_one():
             pass
 
     assert not any(map(is_documented, (Heir, Heir.fit, namedtuple("Record", "field"))))
+
+
+@pytest.mark.parametrize("protocol", [2, 5])
+def test_a_public_class_shows_its_source_and_pickles_by_its_public_path(protocol):
+    for name, thing in public_objects():
+        if inspect.isclass(thing):
+            assert f"class {thing.__name__}" in inspect.getsource(thing)
+            saved = pickle.dumps(thing, protocol)
+            assert f"causal_estimators.{name}".rpartition(".")[0].encode() in saved
+            assert b"._" not in saved
+            assert pickle.loads(saved) is thing
 
 
 def test_no_other_module_looks_public():

@@ -100,6 +100,18 @@ def test_every_backend_gives_the_serial_result(job, backend):
     assert found == JOBS[job](n_jobs=1)
 
 
+@pytest.mark.compiled
+@pytest.mark.parametrize("job", ["counts", "restarts", "resamples"])
+@pytest.mark.parametrize(
+    "hint", [{"require": "sharedmem"}, {"prefer": "processes"}, {"prefer": "threads"}], ids=str
+)
+def test_joblibs_hints_give_the_serial_result(job, hint, monkeypatch):
+    monkeypatch.setattr("causal_estimators._table._encoding._MIN_PARALLEL_CELLS", 0)
+    with joblib.parallel_config(**hint):
+        found = JOBS[job](n_jobs=2)
+    assert found == JOBS[job](n_jobs=1)
+
+
 class Traveller:
     """Counts how often it is pickled."""
 

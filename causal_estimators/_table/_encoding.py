@@ -1,49 +1,59 @@
-"""Decide what each column is, and encode it: in ``fit``, and the same way afterwards."""
+"""Encode a table: in ``fit``, and the same way afterwards."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
-from .._runtime import in_threads, jit
+from .._runtime import in_threads
+from ._columns import Column, learn_column
 from ._messages import listed, warn
 from ._reading import (
-    MAX_LEVELS,
     Cells,
     as_table,
+    extremes,
+    has_fractions,
     read_cells,
     read_target,
     read_weights,
     split_columns,
 )
-from ._suspects import (
-    MAX_WHOLE_LEVELS,
-    check_separator,
-    far_values,
-    is_identifier,
-    warn_about_alignment,
-    warn_about_header,
-    warn_about_text,
-    warn_about_weights,
-)
-from ._table import MISSING, Schema, Table, level_order
+from ._rules import check_table, check_values
+from ._table import MISSING, Schema, Table
+from ._table_signs import Reading
 
 _MIN_PARALLEL_CELLS = 20_000_000
 
 
-class _Column(NamedTuple):
-    """``found`` has the column's distinct values, or enough of them to judge it by."""
+class _Source(NamedTuple):
+    """Columns yet to be read.
 
-    found: np.ndarray
-    labels: np.ndarray | None
-    values: np.ndarray | None = None
-    is_identifier: bool = False
-    far: Sequence[float] = ()
-    scores: np.ndarray | None = None
+    ``wanted[j]`` says whether column j is to be categorical; None decides by its values. The
+    first ``n_optional`` columns are left out if they are identifiers.
+    """
+
+    names: Sequence[str]
+    columns: Sequence[Any]
+    wanted: Sequence[bool | None]
+    n_optional: int
+    weights: np.ndarray
+    rows: np.ndarray | None = None  # Those to use, if not all.
+
+    def reader(self) -> Callable[[int, np.ndarray], Column]:
+        """Return a function that learns column j, and writes its codes."""
+        weights = self.weights if (self.weights != 1).any() else None
+
+        def learn(j: int, codes: np.ndarray) -> Column:
+            cells = self.columns[j] if self.rows is None else self.columns[j][self.rows]
+            optional = j < self.n_optional
+            return learn_column(self.names[j], cells, weights, self.wanted[j], optional, codes)
+
+        return learn
 
 
 def learn_table(
@@ -55,6 +65,7 @@ def learn_table(
     *,
     y_is_class: bool,
     n_jobs: int | None,
+    max_distinct_cells: float,
 ) -> tuple[Schema, Table]:
     """Encode training data. Rows without weight or without any value are dropped."""
     X = as_table(X)
@@ -64,12 +75,7 @@ def learn_table(
     names = names or [f"x{j}" for j in range(n_features)]
     wanted = _wanted_kinds(categorical_features, names)
     weights = read_weights(sample_weight, n_rows)
-    if sample_weight is not None:
-        warn_about_weights(weights)
-        warn_about_alignment(X, sample_weight, "sample_weight")
     columns = split_columns(X)
-    if n_features == 1:
-        check_separator(names[0], read_cells(names[0], columns[0]).distinct)
     if y is not None:
         target, cells = read_target(y, n_rows)
         if target in names:
@@ -77,118 +83,65 @@ def learn_table(
                 f"The target is named '{target}', and so is a column of X. "
                 "Drop that column if it is the target, or rename one of the two."
             )
-        warn_about_alignment(X, y, "y")
         if y_is_class:
             _check_classes(read_cells(target, cells))
         names, columns = [*names, target], [*columns, cells]
         wanted.append(True if y_is_class else None)
-    if not weights.all():
-        rows = np.flatnonzero(weights)
-        columns, weights = [column[rows] for column in columns], weights[rows]
+    rows = None if weights.all() else np.flatnonzero(weights)
+    source = _Source(
+        names, columns, wanted, n_features, weights if rows is None else weights[rows], rows
+    )
+    if len(source.weights) * len(names) > max_distinct_cells:
+        _check_distinct_rows(source, max_distinct_cells)
 
-    labels, table = learn_columns(names, columns, weights, wanted, n_features, n_jobs)
-    if sample_weight is None:  # A weighted row may well be the only one of its kind.
-        warn_about_header(names[:n_features], labels[:n_features], table.codes[:n_features])
+    learnt, table = _learn(source, n_jobs)
     table = table.without_empty_rows()
+    beside = {"sample_weight": sample_weight, "y": y}
+    check_table(Reading(X, beside, learnt[:n_features], learnt, table), source.weights)
     if table.n_rows == 0:
         raise ValueError("X has no rows with a usable value: every column is empty or left out.")
+    labels = [column.labels for column in learnt]
     return Schema(tuple(names), labels, y is not None, table.scores), table
 
 
 def learn_columns(
-    names: Sequence[str],
-    columns: Sequence[Any],
-    weights: np.ndarray,
-    wanted: Sequence[bool | None],
-    n_optional: int = 0,
-    n_jobs: int | None = 1,
+    names: Sequence[str], columns: Sequence[Any], weights: np.ndarray, wanted: Sequence[bool | None]
 ) -> tuple[list[np.ndarray | None], Table]:
-    """Return each column's labels and the encoded table.
+    """Return the labels and the table of loose columns, none of which is left out."""
+    learnt, table = _learn(_Source(names, columns, wanted, 0, weights), n_jobs=1)
+    check_values(learnt, weights)
+    return [column.labels for column in learnt], table
 
-    ``wanted[j]`` says whether column j is to be categorical; None decides by its values. The
-    first ``n_optional`` columns are left out if they are identifiers.
-    """
-    codes = np.empty((len(names), len(weights)), dtype=np.int16)
-    frequencies = weights if (weights != 1).any() else None
 
-    def learn(j: int) -> _Column:
-        cells = read_cells(names[j], columns[j])
-        return _learn_column(cells, frequencies, wanted[j], j < n_optional, codes[j])
-
-    learnt = in_threads(learn, len(names), n_jobs if codes.size > _MIN_PARALLEL_CELLS else 1)
-    for name, column in zip(names, learnt, strict=True):
-        if column.found.dtype == object:
-            warn_about_text(name, column.found)
-        if column.far:
-            warn(
-                f"Column '{name}' has values far outside its others: {listed(column.far)}. "
-                "If they stand for missing cells, replace them by NaN."
-            )
-    identifiers = [name for name, c in zip(names, learnt, strict=True) if c.is_identifier]
-    constant = [name for name, c in zip(names, learnt, strict=True) if len(c.found) <= 1]
-    if identifiers:
-        warn(
-            f"Left out as identifiers or free text, since their values hardly repeat or are too "
-            f"many: {listed(identifiers, 50)}. Group the values of any that matters."
-        )
-    if constant and n_optional:
-        warn(f"Constant or empty columns, which depend on nothing: {listed(constant, 50)}.")
-    labels = [column.labels for column in learnt]
+def _learn(source: _Source, n_jobs: int | None) -> tuple[list[Column], Table]:
+    learn = source.reader()
+    codes = np.empty((len(source.names), len(source.weights)), dtype=np.int16)
+    # The target goes first, so that it is refused at once if it is past a limit.
+    rest = [learn(j, codes[j]) for j in range(source.n_optional, len(codes))]
+    n_jobs = n_jobs if codes.size > _MIN_PARALLEL_CELLS else 1
+    learnt = in_threads(lambda j: learn(j, codes[j]), source.n_optional, n_jobs) + rest
     values = {j: column.values for j, column in enumerate(learnt) if column.values is not None}
     scores = {j: column.scores for j, column in enumerate(learnt) if column.scores is not None}
-    return labels, Table(codes, _count_levels(labels), values, weights, scores)
+    n_levels = _count_levels(column.labels for column in learnt)
+    return learnt, Table(codes, n_levels, values, source.weights, scores)
 
 
-def _learn_column(
-    cells: Cells, weights: np.ndarray | None, wanted: bool | None, optional: bool, codes: np.ndarray
-) -> _Column:
-    """Decide what one column is, and write its ``codes``."""
-    size = len(cells.distinct) + 1
-    if weights is None:
-        counts = _count(cells.index, size)[1:]
-        n_present = counts.sum()
-    else:
-        counts = np.bincount(cells.index, weights, size)[1:]
-        # A light row is still a row, and a heavy one is as many as its weight.
-        n_present = np.maximum(weights, 1)[cells.index > 0].sum()
-    used = counts.nonzero()[0]
-    found = cells.distinct[used]
-    categorical = _is_categorical(cells, len(used), n_present, wanted)
-    if optional and is_identifier(found, n_present, categorical):
-        codes[:] = MISSING
-        return _Column(found[: 2 * MAX_LEVELS].copy(), found[:0].copy(), is_identifier=True)
-    if not categorical:
-        codes[:] = np.where(cells.index == 0, MISSING, 0)
-        return _Column(found[:2].copy(), None, cells.as_floats(), far=far_values(found))
-    _check_levels(cells.name, len(used))
-    scores = cells.ranks
-    if wanted is None and found.dtype.kind in "iu" and not cells.declared_categorical:
-        scores = cells.distinct.astype(np.float64)
-    by_label = used[level_order(found, None if scores is None else scores[used])]
-    by_frequency = by_label[(-counts[by_label]).argsort(kind="stable")]
-    lookup = np.full(size, MISSING, dtype=np.int16)
-    lookup[by_frequency + 1] = np.arange(len(used))
-    _recode(cells.index, lookup, codes)
-    scores = scores[by_frequency] if scores is not None and len(used) else None
-    return _Column(found, cells.distinct[by_frequency], scores=scores)
-
-
-@jit
-def _count(index: np.ndarray, size: int) -> np.ndarray:
-    """Do what ``numpy.bincount`` does, in four lanes so that runs of one value do not stall."""
-    lanes = np.zeros((4, size), dtype=np.int64)
-    for row in range(len(index)):
-        lanes[row & 3, np.uint64(index[row])] += 1
-    for lane in range(1, 4):
-        for value in range(size):
-            lanes[0, value] += lanes[lane, value]
-    return lanes[0]
-
-
-@jit
-def _recode(index: np.ndarray, lookup: np.ndarray, codes: np.ndarray) -> None:
-    for row in range(len(index)):
-        codes[row] = lookup[np.uint64(index[row])]
+def _check_distinct_rows(source: _Source, limit: float) -> None:
+    """Refuse as soon as the columns read so far tell too many rows apart, keeping none of them."""
+    learn, n_columns = source.reader(), len(source.names)
+    codes = np.empty(len(source.weights), dtype=np.int16)
+    hashes, filled = np.zeros(len(codes), dtype=np.uint64), np.zeros(len(codes), dtype=bool)
+    for j in range(n_columns):
+        values = learn(j, codes).values
+        filled |= codes != MISSING
+        hashes *= np.uint64(0x9E3779B97F4A7C15)
+        hashes += pd.util.hash_array(codes if values is None else pd.factorize(values)[0])
+        is_due = j & (j + 1) == 0 or j == n_columns - 1  # After 1, 2, 4, ... columns.
+        if is_due and (n_cells := len(pd.unique(hashes[filled])) * n_columns) > limit:
+            raise ValueError(
+                f"X has at least {n_cells:,} cells in its distinct rows; the limit for a latent "
+                f"tree is {limit:,}. Fit a sample of the rows."
+            )
 
 
 def encode_table(
@@ -203,17 +156,11 @@ def encode_table(
     codes = np.empty((len(columns), n_rows), dtype=np.int16)
     values = {}
     for j, labels in enumerate(schema.labels):
-        cells = read_cells(schema.names[j], columns[j])
-        if labels is not None:
-            codes[j] = _look_up(cells, labels)
-        elif cells.is_numeric:
-            values[j] = cells.as_floats()
-            codes[j] = np.where(cells.index == 0, MISSING, 0)
+        if labels is None:
+            values[j] = _read_numbers(schema.names[j], columns[j])
+            codes[j] = np.where(np.isnan(values[j]), MISSING, 0)
         else:
-            text = [v for v in cells.distinct if not isinstance(v, int | float)]
-            raise ValueError(
-                f"Column '{cells.name}' held numbers in fit, but now has text: {listed(text, 3)}."
-            )
+            codes[j] = _look_up(read_cells(schema.names[j], columns[j]), labels)
     weights = read_weights(sample_weight, n_rows)
     return Table(codes, _count_levels(schema.labels), values, weights, schema.scores)
 
@@ -233,6 +180,20 @@ def check_columns(estimator: BaseEstimator, X: Any) -> Any:
     return validate_data(estimator, X, reset=False, skip_check_array=True)
 
 
+def _read_numbers(name: str, column: Any) -> np.ndarray:
+    if has_fractions(column):
+        values = np.array(column, dtype=np.float64)
+        extremes(name, values)  # Refuses infinities.
+        return values
+    cells = read_cells(name, column)
+    if not cells.is_numeric:
+        text = [v for v in cells.distinct if not isinstance(v, int | float)]
+        raise ValueError(
+            f"Column '{name}' held numbers in fit, but now has text: {listed(text, 3)}."
+        )
+    return cells.as_floats()
+
+
 def _look_up(cells: Cells, labels: np.ndarray) -> np.ndarray:
     code_of = {label: code for code, label in enumerate(labels.tolist())}
     lookup = np.array([MISSING] + [code_of.get(v, MISSING) for v in cells.distinct.tolist()])
@@ -248,23 +209,6 @@ def _look_up(cells: Cells, labels: np.ndarray) -> np.ndarray:
 
 def _count_levels(labels: Iterable[np.ndarray | None]) -> np.ndarray:
     return np.array([0 if each is None else max(len(each), 1) for each in labels], dtype=np.int64)
-
-
-def _is_categorical(cells: Cells, n_distinct: int, n_present: float, wanted: bool | None) -> bool:
-    if not cells.is_numeric or n_distinct <= 1:
-        return True
-    if wanted is not None:
-        return wanted
-    few = n_distinct <= min(MAX_WHOLE_LEVELS, max(10, n_present / 5))
-    return cells.declared_categorical or (few and cells.distinct.dtype.kind != "f")
-
-
-def _check_levels(name: str, n_levels: int) -> None:
-    if n_levels > MAX_LEVELS:
-        raise ValueError(
-            f"Column '{name}' has {n_levels:,} categories; the limit is {MAX_LEVELS:,}. "
-            "Group the rare ones, or treat the column as continuous."
-        )
 
 
 def _check_classes(cells: Cells) -> None:

@@ -5,10 +5,9 @@ from __future__ import annotations
 import datetime
 import math
 from collections import Counter
-from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import narwhals as nw
 import numpy as np
@@ -18,9 +17,11 @@ from sklearn.exceptions import DataConversionWarning
 
 from ._messages import listed, warn
 
-MAX_COLUMNS = 5_000
+MAX_COLUMNS = 10_000
 MAX_LEVELS = 1_000
 MAX_CELLS = 1_000_000_000
+# Beyond this, rounding in a log-likelihood rivals the penalty for a parameter.
+MAX_WEIGHT = 10**12
 
 _TIMES = (
     datetime.date,
@@ -32,8 +33,7 @@ _TIMES = (
 )
 
 
-@dataclass(frozen=True)
-class Cells:
+class Cells(NamedTuple):
     """One column: row ``i`` holds ``distinct[index[i] - 1]``, and index 0 is a missing cell.
 
     ``distinct`` is of booleans, integers, floats or objects, and may hold unused values. An ordered
@@ -41,10 +41,11 @@ class Cells:
     """
 
     name: str
-    index: np.ndarray
+    index: np.ndarray  # type: ignore[assignment]
     distinct: np.ndarray
     declared_categorical: bool = False
     ranks: np.ndarray | None = None
+    held_floats: bool = False
 
     @property
     def is_numeric(self) -> bool:
@@ -104,8 +105,21 @@ def split_columns(X: Any) -> list[Any]:
         first, *others = set(X.dtypes.tolist())
         if not others and isinstance(first, np.dtype) and first.kind in "iuf" and X.size < 10**7:
             return list(X.to_numpy().T)  # One call is quicker than a Series for each column.
-        return [column.array for _, column in X.items()]
+        return [_from_pandas(column) for _, column in X.items()]
     return [_from_series(column) for column in nw.from_native(X, eager_only=True).iter_columns()]
+
+
+def _from_pandas(series: pd.Series) -> Any:
+    """Return a NumPy array if that loses nothing, and else pandas' own."""
+    if isinstance(series.dtype, np.dtype):
+        return series.values
+    if series.dtype.kind == "f":
+        return series.to_numpy(np.float64, na_value=np.nan)
+    return (
+        np.asarray(series.array)
+        if isinstance(series.array, pd.arrays.StringArray)
+        else series.array
+    )
 
 
 def _from_series(series: nw.Series) -> Any:
@@ -122,7 +136,7 @@ def read_target(y: Any, n_rows: int) -> tuple[str, Any]:
     if nw.dependencies.is_into_dataframe(y) and y.shape[1] == 1:
         name, y = next(iter(y.columns)), split_columns(y)[0][:, None]
     if isinstance(y, pd.Series):
-        y = y.array
+        y = _from_pandas(y)
     elif nw.dependencies.is_into_series(y):
         y = _from_series(nw.from_native(y, series_only=True))
     elif not isinstance(y, pd.api.extensions.ExtensionArray):
@@ -153,21 +167,61 @@ def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
         raise ValueError("sample_weight has negative values; weights are frequencies.")
     if not weights.any():
         raise ValueError("Every sample_weight is zero; at least one must be positive.")
+    if weights.max() > MAX_WEIGHT or weights.sum() > MAX_WEIGHT:
+        raise ValueError(
+            f"sample_weight sums to more than the limit of {MAX_WEIGHT:,}. Weights are "
+            "frequencies, and their sum is the sample size, so scale them down."
+        )
     return weights
+
+
+def has_fractions(column: Any) -> bool:
+    """Say whether a glance at some cells shows floats that are not whole."""
+    if not isinstance(column, np.ndarray) or column.dtype.kind != "f":
+        return False
+    return any(value % 1 > 0 for value in column[:: len(column) // 32 + 1].astype(float).tolist())
+
+
+def extremes(name: str, values: np.ndarray) -> tuple[float, float, bool]:
+    """Return the least and the greatest of some floats, and whether any is missing."""
+    low = float(values.min())
+    if has_gaps := math.isnan(low):
+        low = float(np.fmin.reduce(values))
+    high = float(np.fmax.reduce(values) if has_gaps else values.max())
+    if math.isinf(low) or math.isinf(high):
+        raise ValueError(f"Column '{name}' contains infinity. Replace it by a number or by NaN.")
+    return low, high, has_gaps
 
 
 def read_cells(name: str, column: Any) -> Cells:
     """Split one column into its distinct values and an index, the same whatever held it."""
-    if type(column) is pd.arrays.NumpyExtensionArray:
-        column = np.asarray(column)
-    if column.dtype.kind == "c":
+    kind = column.dtype.kind
+    if kind == "c":
         raise ValueError(f"Complex data not supported: column '{name}' holds complex numbers.")
-    if isinstance(column, np.ndarray) and column.dtype.kind in "iu":
-        column = np.ascontiguousarray(column)
-        low, high = int(column.min()), int(column.max())
-        if high - low < MAX_LEVELS and max(-low, high) < 2**62:  # Small codes need no hashing.
-            index = np.subtract(column, low - 1, dtype=np.intp, casting="unsafe")
-            return Cells(name, index, np.arange(low, high + 1))
+    if isinstance(column, np.ndarray) and kind in "iuf":
+        native = np.float64 if kind == "f" else column.dtype.newbyteorder("=")
+        column = np.ascontiguousarray(column, dtype=native)
+        if cells := _small_codes(name, column):
+            return cells
+    return _hashed(name, column)
+
+
+def _small_codes(name: str, column: np.ndarray) -> Cells | None:
+    """Read whole numbers in a narrow range, which are their own index."""
+    floats = column.dtype.kind == "f"
+    low, high = extremes(name, column)[:2] if floats else (int(column.min()), int(column.max()))
+    if not (high - low < MAX_LEVELS and max(-low, high) < 2**52):
+        return None
+    if not floats:
+        index = np.subtract(column, low - 1, dtype=np.intp, casting="unsafe")
+    elif (np.floor(column) < column).any():
+        return None
+    else:
+        index = np.fmax(column - (low - 1), 0).astype(np.intp)  # fmax turns NaN into 0.
+    return Cells(name, index, np.arange(int(low), int(high) + 1), held_floats=floats)
+
+
+def _hashed(name: str, column: Any) -> Cells:
     try:
         index, distinct = pd.factorize(column)
     except TypeError:  # Lists or dicts in cells are labels like any other.
@@ -177,13 +231,19 @@ def read_cells(name: str, column: Any) -> Cells:
     distinct = np.asarray(distinct)
     if distinct.dtype.kind in "mM":
         raise _dates_error(name)
+    held_floats = distinct.dtype.kind == "f"
     if distinct.dtype.kind not in "biuf":
-        merged, distinct = _plain_values(name, distinct)
-        index = np.append(merged, -1)[index]
-        ranks = None if ranks is None else ranks[np.unique(merged, return_index=True)[1]]
+        types = set(map(type, distinct.tolist()))
+        held_floats = any(issubclass(each, float | np.floating | Decimal) for each in types)
+        if types == {str}:
+            distinct = distinct.astype(object, copy=False)
+        else:
+            merged, distinct = _plain_values(name, distinct)
+            index = np.append(merged, -1)[index]
+            ranks = None if ranks is None else ranks[np.unique(merged, return_index=True)[1]]
     if distinct.dtype.kind == "f":
-        distinct = _plain_floats(name, distinct)
-    return Cells(name, index + 1, distinct, declared, ranks)
+        distinct = _plain_floats(name, distinct) if len(distinct) else distinct.astype(np.int64)
+    return Cells(name, index + 1, distinct, declared, ranks, held_floats)
 
 
 def _plain_values(name: str, distinct: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -205,10 +265,9 @@ def _plain_values(name: str, distinct: np.ndarray) -> tuple[np.ndarray, np.ndarr
 
 
 def _plain_floats(name: str, distinct: np.ndarray) -> np.ndarray:
-    if np.isinf(distinct).any():
-        raise ValueError(f"Column '{name}' contains infinity. Replace it by a number or by NaN.")
     distinct = distinct.astype(np.float64)
-    whole = (distinct == np.round(distinct)).all() and (np.abs(distinct) < 2**62).all()
+    low, high, _ = extremes(name, distinct)
+    whole = max(-low, high) < 2**62 and (distinct == np.round(distinct)).all()
     return distinct.astype(np.int64) if whole else distinct
 
 

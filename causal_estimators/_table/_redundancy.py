@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+from scipy.linalg.lapack import dpotrf
 
 from ._table import MISSING, Table
 
 # The share of a column's variance that others may leave unexplained and still determine it.
 _EXACT = 1e-10
+# The most by which the projections of two such copies differ, with room to spare.
+_CLOSE = 1e-4
+_SAMPLE, _BLOCK_CELLS = 100, 1_000_000
 
 
 def find_copies(table: Table) -> list[list[int]]:
@@ -29,41 +34,79 @@ def find_copies(table: Table) -> list[list[int]]:
 
 
 def _standardise(values: np.ndarray) -> np.ndarray:
-    """Centre and scale to length 1, with zeros in the gaps."""
-    centred = np.nan_to_num(values - np.nanmean(values))
-    centred /= np.abs(centred).max() or 1.0
-    return centred / (np.linalg.norm(centred) or 1.0)
+    """Centre each row and scale it to length 1, with zeros in the gaps. This is done in place."""
+    gaps = np.isnan(values)
+    values[gaps] = 0
+    n_present = values.shape[1] - gaps.sum(axis=1, keepdims=True)
+    values -= values.sum(axis=1, keepdims=True) / np.maximum(n_present, 1)
+    values[gaps] = 0
+    largest = np.maximum(values.max(axis=1), -values.min(axis=1))
+    values /= np.where(largest, largest, 1)[:, None]  # So that no square overflows.
+    length = np.sqrt(np.einsum("ij,ij->i", values, values))
+    values /= np.where(length, length, 1)[:, None]
+    return values
+
+
+def _gather(table: Table, columns: Sequence[int], rows: np.ndarray | slice) -> np.ndarray:
+    return _standardise(np.array([table.values[j][rows] for j in columns]))
+
+
+def _projections(table: Table, columns: Sequence[int], rows: slice) -> np.ndarray:
+    """Return a number for each column that does not depend on its units."""
+    probe = np.cos(np.arange(len(table.weights[rows])) ** 2.0)
+    step = max(1, _BLOCK_CELLS // len(probe))
+    blocks = (columns[start : start + step] for start in range(0, len(columns), step))
+    return np.abs(np.concatenate([_gather(table, block, rows) @ probe for block in blocks]))
+
+
+def _close_runs(columns: Sequence[int], keys: np.ndarray) -> list[list[int]]:
+    """Return the groups of several columns whose keys follow closely on each other."""
+    order = keys.argsort()
+    runs: list[list[int]] = []
+    for i, step in zip(order.tolist(), np.diff(keys[order], prepend=-1).tolist(), strict=True):
+        if step > _CLOSE:
+            runs.append([])
+        runs[-1].append(columns[i])
+    return [run for run in runs if len(run) > 1]
 
 
 def _rescaled_copies(table: Table) -> list[list[int]]:
-    if not table.values or table.n_rows < 3:
+    if len(table.values) < 2 or table.n_rows < 3:
         return []
-    # Copies have the same projection on any direction, so they sort next to each other.
-    probe = np.cos(np.arange(table.n_rows) ** 2.0)
-    projection = {j: abs(_standardise(values) @ probe) for j, values in table.values.items()}
+    # Copies have the same projection on any direction. A few rows tell most columns apart.
+    runs = [list(table.values)]
+    for rows in (slice(None, None, table.n_rows // _SAMPLE + 1), slice(None)):
+        runs = [part for run in runs for part in _close_runs(run, _projections(table, run, rows))]
     groups: list[list[int]] = []
-    for j in sorted(projection, key=projection.__getitem__):
-        for group in reversed(groups):
-            if projection[j] - projection[group[-1]] > 1e-4:
-                groups.append([j])
-                break
-            r = _standardise(table.values[j]) @ _standardise(table.values[group[0]])
-            if 1 - r * r < _EXACT and (table.codes[j] == table.codes[group[0]]).all():
+    for run in runs:
+        first = len(groups)
+        for j in sorted(run):
+            if group := next((g for g in groups[first:] if _is_copy(table, j, g[0])), None):
                 group.append(j)
-                break
-        else:
-            groups.append([j])
-    return [sorted(group) for group in groups if len(group) > 1]
+            else:
+                groups.append([j])
+    return sorted(group for group in groups if len(group) > 1)
+
+
+def _is_copy(table: Table, a: int, b: int) -> bool:
+    one, other = _gather(table, [a, b], slice(None))
+    return 1 - (one @ other) ** 2 < _EXACT and (table.codes[a] == table.codes[b]).all()
 
 
 def find_collinear(table: Table, columns: list[int]) -> list[int]:
     """Return those of these continuous columns that take part in an exact linear relation."""
     if len(columns) < 3:
         return []
-    rows = np.flatnonzero((table.codes[columns] != MISSING).all(axis=0))
+    rows = np.flatnonzero(table.codes[columns].min(axis=0) != MISSING)
     if len(rows) <= len(columns) + 1:  # With so few rows, any columns are collinear.
         return []
-    data = np.array([_standardise(table.values[j][rows]) for j in columns])
+    # An exact relation holds in any of the rows, so a few can rule it out.
+    sample = _gather(table, columns, rows[:: max(1, len(rows) // (len(columns) + _SAMPLE))])
+    products = sample @ sample.T
+    products.flat[:: len(columns) + 1] -= 100 * _EXACT
+    if dpotrf(products.T, overwrite_a=True)[1] == 0:  # No eigenvalue is that small.
+        return []
+    data = _gather(table, columns, rows)
     varies = data.any(axis=1)
     variances, directions = np.linalg.eigh(data @ data.T)
     involved = (np.abs(directions[:, variances < _EXACT]) > 1e-4).any(axis=1) & varies

@@ -69,14 +69,16 @@ def label_order(labels: np.ndarray) -> np.ndarray:
     """Return the indices that sort labels: numbers first, then the rest as text."""
     if labels.dtype != object:
         return labels.argsort()
-    keys = [(0, v, "") if isinstance(v, int | float) else (1, 0, str(v)) for v in labels]
+    keys = [(0, v, "") if isinstance(v, (int, float)) else (1, 0, str(v)) for v in labels.tolist()]
     return np.array(sorted(range(len(keys)), key=keys.__getitem__), dtype=np.intp)
 
 
 def level_order(labels: np.ndarray, scores: np.ndarray | None) -> np.ndarray:
     """Return the indices that sort labels by their scores, if they have any."""
-    order = label_order(labels)
-    return order if scores is None else order[scores[order].argsort(kind="stable")]
+    if scores is None:
+        return label_order(labels)
+    # Huge whole numbers may round to the same score.
+    return scores.argsort() if labels.dtype == object else np.lexsort((labels, scores))
 
 
 @dataclass(frozen=True)

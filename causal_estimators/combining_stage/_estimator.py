@@ -91,8 +91,10 @@ class CombiningStageEstimator(SelectorMixin, TableEstimator):
         The number of candidate sets that the blocker condition ruled out.
     is_categorical_ : ndarray of bool
         Which columns of X are categorical.
+    is_ordered_ : ndarray of bool
+        Which of those are ordered: whole numbers under ``"auto"``, and ordered Categoricals.
     categories_ : list
-        Each column's sorted categories: None if it is continuous, empty if it was left out.
+        Each column's categories in order: None if it is continuous, empty if it was left out.
     n_features_in_ : int
         The number of columns of X.
     feature_names_in_ : ndarray of str

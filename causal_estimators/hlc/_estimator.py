@@ -29,7 +29,7 @@ from ._fitting._convergence import Convergence, Solution
 from ._model._bins import Bins
 from ._model._identification import why_unidentified
 from ._model._tree import Tree, bic
-from ._search._learning import Plan, Step, learn
+from ._search._learning import MAX_CELLS, Plan, Step, learn
 from ._structure import Structure, latent_names, read_structure
 
 
@@ -104,8 +104,10 @@ class HLCEstimator(ClassifierMixin, TransformerMixin, FittedTreeQueries):
         The sorted classes, if y was used.
     is_categorical_ : ndarray of bool
         Which columns of X are categorical.
+    is_ordered_ : ndarray of bool
+        Which of those are ordered: whole numbers under ``"auto"``, and ordered Categoricals.
     categories_ : list
-        Each column's sorted categories: None if it is continuous, empty if it was left out.
+        Each column's categories in order: None if it is continuous, empty if it was left out.
     n_features_in_ : int
         The number of columns of X.
     feature_names_in_ : ndarray of str
@@ -123,6 +125,7 @@ class HLCEstimator(ClassifierMixin, TransformerMixin, FittedTreeQueries):
     """
 
     classes_: Any
+    _max_distinct_cells = MAX_CELLS
 
     def __init__(
         self,

@@ -93,6 +93,18 @@ def test_collinear_numbers_are_named_and_the_other_edges_stay(derived, message, 
         (["12%", "5%", "7.5%"], "numbers read as text"),
         (["1.5", "2.5", "unknown"], "numbers read as text.*'unknown'"),
         (["2024-01-31", "2024-02-01", "2024-02-02"], "dates read as text"),
+        (["5 Jan 2024", "6 Feb 2024", "7 Sept 2024"], "dates read as text"),
+        (["January 5, 2024", "March 1st, 2024", "Mon, 6 May 2024 10:15"], "dates read as text"),
+        (["05-Jan-24", "Feb-24", "March 2024"], "dates read as text"),
+        (["5. März 2024", "6 août 2024", "7 de enero de 2024"], "dates read as text"),
+        (["9:30", "10:15 PM", "11:00:05"], "dates read as text"),
+        (["Y", "Yes", "No"], "one answer, short and in full.*'Y', 'Yes'"),
+        (["TRUE", "yes", "no"], "one answer, short and in full"),
+        (["0", "no", "yes"], "one answer, short and in full"),
+        (["M", "male", "female"], "one answer, short and in full.*'M', 'male'"),
+        (["1", "2", "refused"], "numbers read as text.*'refused'"),
+        *((["1", "2", mark], "look like missing values") for mark in ("*", "na", "Missing", " ")),
+        (["(blank)", "u", "v"], "look like missing values"),
         (["?", "u", "v"], "look like missing values"),
         (["#DIV/0!", "u", "v"], "look like missing values"),
         (["odd", "u", "v"], "header row"),
@@ -101,6 +113,25 @@ def test_collinear_numbers_are_named_and_the_other_edges_stay(derived, message, 
 def test_suspect_labels_get_a_warning(make, labels, cause):
     with pytest.warns(UserWarning, match=f"Column 'odd' has .*{cause}"):
         make().fit(survey(60).assign(odd=labels * 20))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["A", "AB", "B", "O"],
+        ["A", "B", "C", "Absent"],
+        ["N", "NE", "E", "S"],
+        ["I", "II", "III", "IV"],
+        ["0", "1", "2", "3 or more"],
+        ["Jan", "Feb", "Mar", "May"],
+        ["10 to 20", "20 to 30", "30 to 40", "none"],
+        ["*", "**", "***", "****"],
+        ["none", "partial", "total", "unknown"],
+    ],
+)
+def test_ordinary_labels_get_no_warning(labels):
+    CombiningStageEstimator().fit(survey(60).assign(odd=labels * 15))
 
 
 @both
@@ -116,14 +147,14 @@ def test_a_code_for_a_gap_among_numbers_is_named(make, code):
 def test_long_tails_and_plain_weights_get_no_warning(make):
     rng = np.random.default_rng(0)
     table = survey().assign(wealth=rng.lognormal(0, 3, 300), mark=rng.integers(100, size=300))
-    for weights in (None, rng.random(300), rng.integers(1000, size=300)):
+    for weights in (None, rng.random(300), np.full(300, 1 + 1e-15), rng.integers(1000, size=300)):
         make().fit(table, sample_weight=weights)
 
 
 @both
 @pytest.mark.parametrize("weight", [1 / 300, 1234.5])
 def test_weights_that_are_no_frequencies_get_a_warning(make, weight):
-    with pytest.warns(UserWarning, match="scale them to a mean of 1"):
+    with pytest.warns(UserWarning, match="scale them to that size"):
         make().fit(survey(), sample_weight=np.full(300, weight))
 
 
@@ -269,7 +300,7 @@ def test_categorical_features_must_name_columns(choice, message):
 @both
 @pytest.mark.parametrize(
     ("shape", "message"),
-    [((2, 5001), "5,001 columns; the limit is 5,000"), ((10**9, 2), "cells; the limit is")],
+    [((2, 10_001), "10,001 columns; the limit is 10,000"), ((10**9, 2), "cells; the limit is")],
 )
 def test_a_table_past_a_limit_is_refused_before_anything_is_allocated(make, shape, message):
     tracemalloc.start()

@@ -56,6 +56,13 @@ NOTICED = {
     "two files joined": (saved() + saved(), "'smoker' has its own name"),
     "a line for Excel": ("sep=,\n" + saved(CLEAN.iloc[:, :3]), "header: it alone has 'région'"),
     "a title over labels": ("Survey,\n" + saved(CLEAN.iloc[:, :2]), "header: it alone has 'smok"),
+    "three title rows": ("Survey,,,\n,,,\nWave 2,,,\n" + saved(), "Row 2 looks like a header"),
+    "a title over one field": (
+        "Survey\n\n" + saved(CLEAN.iloc[:, :3]),
+        "Row 0 looks like a header",
+    ),
+    "a total": (saved() + f"Total,,,{CLEAN['income'].sum():.0f}\n", "total.*'smoker', 'income'"),
+    "a row number and empty rows": (saved(index=True) + ",,,,\n", "identifiers.*'Unnamed: 0'"),
     "a title row": ("Survey,,,\n" + saved(), "'Unnamed: 3' has numbers read as text.*'income'"),
 }
 

@@ -52,6 +52,10 @@ FORMS = {
     "repeated index": lambda t: t.set_axis([0] * len(t)),
     "array": lambda t: t.to_numpy(),
     "array of text": lambda t: words(t).to_numpy().astype(str),
+    "big-endian integers": lambda t: t.to_numpy().astype(">i4"),
+    "big-endian floats": lambda t: t.to_numpy().astype(">f8"),
+    "big-endian columns": lambda t: t.astype({"a": ">f4", "b": ">i2"}),
+    "half floats": lambda t: t.astype("float16"),
     "strided array": lambda t: np.repeat(t.to_numpy(), 2, axis=1)[:, ::2],
     "lists": lambda t: t.assign(c=words(t)["c"]).to_numpy().tolist(),
     "polars": to_polars,
@@ -75,6 +79,7 @@ def with_gaps(table):
 
 
 @both
+@pytest.mark.filterwarnings("ignore:.*codes for a missing answer")
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_gives_the_result_of_clean_codes(make, form):
     clean = survey()
@@ -90,6 +95,21 @@ def test_every_kind_of_gap_is_a_gap_and_no_category(make, form):
     model = make().fit(table)
     assert [len(labels) for labels in model.categories_] == [2, 2, 3, 3, 2]
     assert_same_fit(model, table, make().fit(clean), clean)
+
+
+@both
+@pytest.mark.parametrize("dtype", [">f8", ">f4", "Float64", "longdouble", object, "Sparse[float]"])
+def test_every_type_of_float_gives_the_same_result(make, dtype):
+    clean = with_gaps(make_causal_data(100, 4, kind="gaussian", random_state=0)[0])
+    clean = clean.astype("float32").astype(float)
+    clean.iloc[::2, 0] = 0  # A glance at these may see no fraction.
+    table, weights = clean.astype(dtype), np.arange(100) % 3
+    for X in (table, table.astype({table.columns[1]: float})):
+        model = make().fit(X, sample_weight=weights)
+        assert_same_fit(model, X, make().fit(clean, sample_weight=weights), clean)
+        assert len(model.transform(X)) == 100
+        if hasattr(model, "impute"):
+            np.testing.assert_allclose(model.impute(X).astype(float), model.impute(clean), 1e-6)
 
 
 @both

@@ -22,7 +22,7 @@ def kinds():
     table = survey()
     return pd.DataFrame(
         {
-            "whole": table["c"] ** 2 - 1,
+            "whole": table["c"] ** 2 - 3,
             "gappy": table["d"].mask(table.index % 9 == 0),
             "scale": sizes(table["a"] + 2 * table["b"]),
             "text": table["e"].astype(str),

@@ -1,0 +1,158 @@
+"""Decide what one column is, and write its codes."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from .._runtime import bare_jit
+from ._reading import MAX_LEVELS, Cells, extremes, has_fractions, read_cells
+from ._table import MISSING, level_order
+
+MAX_WHOLE_LEVELS = 50
+# The rows among which a header is looked for.
+_HEAD = 20
+
+
+class Column(NamedTuple):
+    """What was learnt of a column, and what the rules need in order to judge it."""
+
+    name: str
+    labels: np.ndarray | None  # By code. None if it is continuous, empty if it is left out.
+    counts: np.ndarray | None = None  # By code.
+    scores: np.ndarray | None = None  # By code, if it is ordered.
+    values: np.ndarray | None = None  # By row, if it is continuous.
+    ends: tuple[float, float] | None = None  # The least and the greatest, if it holds numbers.
+    texts: np.ndarray | None = None  # Its distinct values, or enough of them, if it holds text.
+    loners: tuple[tuple[int, Any], ...] = ()  # Early rows with a text that no other row has.
+    names_rows: bool = False  # Its values hardly repeat, as those of an identifier.
+
+
+def learn_column(
+    name: str,
+    column: Any,
+    weights: np.ndarray | None,
+    wanted: bool | None,
+    optional: bool,
+    codes: np.ndarray,
+) -> Column:
+    """Fill ``codes``. ``wanted`` says whether the column is to be categorical; None decides."""
+    if not wanted and has_fractions(column):  # It needs no list of its distinct values.
+        values = np.array(column, dtype=np.float64)
+        if (found := _continuous(name, values, codes)).ends[0] < found.ends[1]:  # type: ignore[index]
+            return found
+    cells = read_cells(name, column)
+    counts, n_present = _count(cells, weights)
+    used = counts.nonzero()[0]
+    distinct = cells.distinct[used]
+    categorical = _is_categorical(cells, len(used), n_present, wanted)
+    names_rows = optional and _names_rows(distinct, n_present, categorical)
+    signs: dict[str, Any] = {"names_rows": names_rows}
+    if not cells.is_numeric:
+        signs |= {"texts": _telling(distinct), "loners": _loners(cells, counts)}
+    # Floats are measurements, however evenly they are spaced.
+    if names_rows and (categorical or not cells.held_floats):
+        codes[:] = MISSING
+        return Column(name, distinct[:0].copy(), **signs)
+    if not categorical:
+        return _continuous(name, cells.as_floats(), codes)._replace(**signs)
+
+    _check_levels(cells, len(used), optional)
+    by_level = used[level_order(distinct, None if cells.ranks is None else cells.ranks[used])]
+    by_code = by_level[(-counts[by_level]).argsort(kind="stable")]
+    _recode(cells.index, by_code, np.empty(len(counts) + 1, dtype=np.int16), codes)
+    labels, scores = cells.distinct[by_code], None
+    if len(used) and cells.ranks is not None:
+        scores = cells.ranks[by_code]
+    elif len(used) and labels.dtype.kind in "iuf":
+        signs["ends"] = min(numbers := labels.tolist()), max(numbers)
+        if wanted is None and labels.dtype.kind != "f" and not cells.declared_categorical:
+            scores = labels.astype(np.float64)
+    return Column(name, labels, counts[by_code], scores, **signs)
+
+
+def _continuous(name: str, values: np.ndarray, codes: np.ndarray) -> Column:
+    low, high, has_gaps = extremes(name, values)
+    codes[:] = 0
+    if has_gaps:
+        codes[np.isnan(values)] = MISSING
+    return Column(name, None, values=values, ends=(low, high))
+
+
+def _count(cells: Cells, weights: np.ndarray | None) -> tuple[np.ndarray, float]:
+    """Return the frequency of each distinct value, and the number of cells that are present."""
+    size = len(cells.distinct) + 1
+    if weights is None:
+        lanes = np.zeros((4, size), dtype=np.int64)
+        _count_in_lanes(cells.index, lanes)
+        return lanes[0, 1:], len(cells.index) - int(lanes[0, 0])
+    # A light row is still a row, and a heavy one is as many as its weight.
+    n_present = np.maximum(weights, 1) @ (cells.index > 0)
+    return np.bincount(cells.index, weights, size)[1:], n_present
+
+
+@bare_jit
+def _count_in_lanes(index: np.ndarray, lanes: np.ndarray) -> None:
+    """Count into ``lanes[0]``, by way of four rows so that runs of one value do not stall."""
+    for row in range(len(index)):
+        lanes[row & 3, np.uint64(index[row])] += 1
+    for value in range(lanes.shape[1]):
+        lanes[0, value] += lanes[1, value] + lanes[2, value] + lanes[3, value]
+
+
+@bare_jit
+def _recode(index: np.ndarray, by_code: np.ndarray, lookup: np.ndarray, codes: np.ndarray) -> None:
+    lookup[0] = MISSING
+    for code in range(len(by_code)):
+        lookup[by_code[code] + 1] = code
+    for row in range(len(index)):
+        codes[row] = lookup[np.uint64(index[row])]
+
+
+def _telling(texts: np.ndarray) -> np.ndarray:
+    """Return enough texts to judge a column by, with any that keep it from being numbers."""
+    if len(texts) <= MAX_LEVELS:
+        return texts
+    head, rest = texts[:MAX_LEVELS], texts[MAX_LEVELS:]
+    if pd.isna(pd.to_numeric(head, errors="coerce")).any():
+        return head.copy()
+    return np.append(head, rest[pd.isna(pd.to_numeric(rest, errors="coerce"))][:10])
+
+
+def _loners(cells: Cells, counts: np.ndarray) -> tuple[tuple[int, Any], ...]:
+    if counts.min() > 1:
+        return ()
+    head = enumerate(cells.index[:_HEAD].tolist())
+    return tuple((row, cells.distinct[i - 1]) for row, i in head if i and counts[i - 1] == 1)
+
+
+def _is_categorical(cells: Cells, n_distinct: int, n_present: float, wanted: bool | None) -> bool:
+    if not cells.is_numeric or n_distinct <= 1:
+        return True
+    if wanted is not None:
+        return wanted
+    few = n_distinct <= min(MAX_WHOLE_LEVELS, max(10, n_present / 5))
+    return cells.declared_categorical or (few and cells.distinct.dtype.kind != "f")
+
+
+def _names_rows(labels: np.ndarray, n_present: float, categorical: bool) -> bool:
+    """Say whether the values name rows rather than describe them."""
+    n = len(labels)
+    if categorical:
+        return n > 20 and (n > n_present / 2 or (n > MAX_LEVELS and labels.dtype == object))
+    if labels.dtype.kind not in "iu" or n <= 20 or n < 0.98 * n_present:
+        return False
+    # Measurements in so narrow a range would repeat far more often than these do.
+    expected_repeats = n_present**2 / (2 * (float(labels.max()) - float(labels.min()) + 1))
+    return expected_repeats > 10 + 5 * (n_present - n)
+
+
+def _check_levels(cells: Cells, n_levels: int, is_feature: bool) -> None:
+    if n_levels > MAX_LEVELS:
+        other = ", or treat the column as continuous" if cells.is_numeric and is_feature else ""
+        raise ValueError(
+            f"Column '{cells.name}' has {n_levels:,} categories; the limit is {MAX_LEVELS:,}. "
+            f"Group the rare ones{other}."
+        )

@@ -1,0 +1,232 @@
+"""Signs of trouble across columns: stray rows, dummies and weights. ``_rules`` words them."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ._columns import Column
+from ._messages import listed
+from ._table import MISSING, Table
+from ._text_signs import as_it_reads, kind_of
+
+Findings = Iterator[dict[str, Any]]
+
+_TOTAL = re.compile(r"((grand|sub|overall)[- ]?)?(totals?|sum)\b.{0,12}|totaal|totale|gesamt|summe")
+# What pandas and polars call the columns beside a title.
+_UNNAMED = re.compile(r"Unnamed: |_duplicated_|$")
+# Notes may follow a total, so this many rows are its possible places.
+_FOOT = 3
+# What the dummies of one variable share: "region" of "region_north", and "x" of "x3".
+_STEM = re.compile(r".+?(?=[-_=.:\[ ])|x(?=\d+$)")
+_ROUNDING = 1e-10
+
+
+class Reading(NamedTuple):
+    """A table as it was given and as it was encoded, without its empty rows."""
+
+    X: Any
+    beside: dict[str, Any]  # The arguments that are paired with the rows of X.
+    features: Sequence[Column]
+    columns: Sequence[Column]  # The features, and then any target.
+    table: Table
+
+
+def wrong_separator(reading: Reading) -> Findings:
+    """Find a table whose only column looks like whole lines of a file."""
+    if len(reading.features) > 1:
+        return
+    name, labels = reading.features[0].name, reading.features[0].texts
+    texts = [] if labels is None else [label for label in labels[:100] if isinstance(label, str)]
+    for separator in ";\t|,":
+        fewest = min((text.count(separator) for text in texts), default=0)
+        in_name = name.count(separator)
+        if (in_name and fewest) or fewest > 1 or (in_name > 1 and separator != ","):
+            yield {"columns": listed([name]), "separator": separator}
+
+
+def header_row(reading: Reading) -> Findings:
+    """Find an early row that has a word of its own in every column."""
+    filled = [c for c in reading.features if c.labels is None or len(c.labels) or c.names_rows]
+    # A header makes text of any column. A weighted row may well be the only one of its kind.
+    if reading.beside["sample_weight"] is not None or not all(c.loners for c in filled):
+        return
+    rows = defaultdict(list)
+    for column in filled:
+        for row, label in column.loners:
+            rows[row].append((column, label))
+    untitled = any(_UNNAMED.match(column.name) for column in reading.features)
+    for row, cells in sorted(rows.items()):
+        needed = 1 if row == 0 or untitled else 3  # One rare answer does not make a header.
+        if len(cells) == len(filled) and sum(_stands_out(*c, reading.X) for c in cells) >= needed:
+            names, labels = zip(*((column.name, label) for column, label in cells), strict=True)
+            yield {"row": row, "columns": listed(names, 4), "values": listed(labels, 4)}
+            return
+
+
+def _stands_out(column: Column, label: Any, X: Any) -> bool:
+    """Say whether a label is alone among labels that repeat, or is a word among numbers."""
+    assert column.texts is not None
+    if kind_of(as_it_reads(label)) != "word":
+        return False
+    if not column.names_rows and X.shape[0] > 10 * len(column.texts):
+        return True
+    kinds = [kind_of(as_it_reads(text)) for text in column.texts[:50]]
+    return 2 * kinds.count("number") > len(kinds)
+
+
+def total_row(reading: Reading) -> Findings:
+    """Find one of the last rows that is called a total, or that sums the rows above it."""
+    table = reading.table
+    if table.n_rows <= 2 * _FOOT:
+        return
+    rows = range(table.n_rows - _FOOT, table.n_rows)
+    found: dict[int, list[tuple]] = defaultdict(list)
+    for j, column in enumerate(reading.columns):
+        # In either case, the cell is the only one of its kind.
+        if column.values is not None:
+            foot = table.values[j][-_FOOT:].tolist()
+        elif column.counts is not None and len(column.counts) and column.counts[-1] <= 1:
+            labels = [*column.labels.tolist(), None]  # type: ignore[union-attr]
+            foot = [labels[code] for code in table.codes[j, -_FOOT:].tolist()]
+        else:
+            continue
+        for row, cell in zip(rows, foot, strict=True):
+            if isinstance(cell, str):
+                if _TOTAL.fullmatch(as_it_reads(cell)) and _is_alone(table.codes[j], row):
+                    found[row].append((column.name, cell, table.n_rows))
+            elif column.ends and cell in column.ends and abs(cell) > 1:
+                above = _numbers(column, table, j)[:row]
+                if abs(np.nansum(above) - cell) < 1e-4 * abs(cell):
+                    found[row].append((column.name, cell, np.count_nonzero(np.nan_to_num(above))))
+    for cells in found.values():
+        names, values, n_terms = zip(*cells, strict=True)
+        if sum(n_terms) >= min(10, table.n_rows):  # A few numbers may add up by chance.
+            yield {"columns": listed(names, 4), "values": listed(values, 4)}
+
+
+def _is_alone(codes: np.ndarray, row: int) -> bool:
+    return np.count_nonzero(codes == codes[row]) == 1
+
+
+def _numbers(column: Column, table: Table, j: int) -> np.ndarray:
+    if column.labels is None:
+        return table.values[j]
+    return np.append(column.labels.astype(np.float64), np.nan)[table.codes[j]]
+
+
+def identifiers(reading: Reading) -> Findings:
+    if found := [c for c in reading.columns if c.names_rows and c.values is None]:
+        has_numbers = any(column.texts is None for column in found)
+        or_else = ", or keep a measurement by .astype(float)" if has_numbers else ""
+        yield {"columns": listed((column.name for column in found), 50), "or_else": or_else}
+
+
+def identifiers_made_floats(reading: Reading) -> Findings:
+    found = [
+        column.name
+        for j, column in enumerate(reading.columns)
+        if column.names_rows and column.values is not None
+        if np.isnan(column.values).any() and MISSING not in reading.table.codes[j]
+    ]
+    if found:
+        yield {"columns": listed(found, 50)}
+
+
+def constants(reading: Reading) -> Findings:
+    idle = [reading.columns[j] for j in np.flatnonzero(reading.table.n_levels == 1).tolist()]
+    if found := [column.name for column in idle if not column.names_rows]:
+        yield {"columns": listed(found, 50)}
+
+
+@dataclass
+class _Dummy:
+    """A column of zeros and ones."""
+
+    name: str
+    stem: str | None
+    size: float  # The frequency of 1.
+    n_present: float
+    codes: np.ndarray
+    code: int  # That of 1.
+
+    @cached_property
+    def ones(self) -> int:
+        """The rows that have a 1, as the bits of an integer."""
+        return int.from_bytes(np.packbits(self.codes == self.code).tobytes())
+
+
+def one_hot_groups(reading: Reading) -> Findings:
+    """Find runs of dummies, by position or by name, of which no row has two."""
+    dummies = list(_dummies(reading))
+    named: set[str] = set()
+    for order in (sorted(dummies, key=lambda dummy: dummy.stem or ""), dummies):
+        before = [0, *accumulate(dummy.size for dummy in order)]
+        for start, (first, second) in enumerate(pairwise(order)):
+            # Most runs are ruled out by their names and sizes, without a look at the rows.
+            filled = before[start] + first.n_present * (1 - _ROUNDING)
+            stop = bisect_left(before, filled)
+            may_fill = stop < len(before) and before[stop] < filled * (1 + 2 * _ROUNDING)
+            if first.name in named or not (may_fill or (first.stem and first.stem == second.stem)):
+                continue
+            run = _disjoint_run(order, start)
+            kin = [dummy for dummy in run if dummy.stem == first.stem]
+            if group := next(filter(_is_one_variable, (run, kin)), None):
+                named.update(dummy.name for dummy in group)
+                yield {"columns": listed(dummy.name for dummy in group)}
+
+
+def _dummies(reading: Reading) -> Iterator[_Dummy]:
+    for j in np.flatnonzero(reading.table.n_levels[: len(reading.features)] == 2).tolist():
+        column: Any = reading.features[j]
+        if (labels := column.labels.tolist()) in ([0, 1], [1, 0]):
+            code, counts, stem = labels.index(1), column.counts.tolist(), _STEM.match(column.name)
+            codes = reading.table.codes[j]
+            yield _Dummy(column.name, stem and stem[0], counts[code], sum(counts), codes, code)
+
+
+def _disjoint_run(dummies: list[_Dummy], start: int) -> list[_Dummy]:
+    taken, stop = 0, start
+    while stop < len(dummies) and not taken & dummies[stop].ones:
+        taken, stop = taken | dummies[stop].ones, stop + 1
+    return dummies[start:stop]
+
+
+def _is_one_variable(run: list[_Dummy]) -> bool:
+    sizes, first = [dummy.size for dummy in run], run[0]
+    if sum(sizes) >= first.n_present * (1 - _ROUNDING):
+        return len(run) > 2  # Two such columns are copies, which is said elsewhere.
+    # With a level dropped, it takes a common name, and more than chance to keep them apart.
+    expected_overlap = (sum(sizes) ** 2 - sum(size**2 for size in sizes)) / (2 * first.n_present)
+    return expected_overlap > 10 and all(first.stem and first.stem == dummy.stem for dummy in run)
+
+
+def misstated_sample(reading: Reading) -> Findings:
+    """Find fractional weights whose sum is far from Kish's effective sample size."""
+    weights = reading.table.weights
+    if reading.beside["sample_weight"] is None or np.allclose(weights, weights.round(), 1e-12, 0):
+        return
+    total, shares = weights.sum(), weights / weights.sum()
+    effective = 1 / (shares @ shares)
+    # A tenth too much turns a level of 0.01 into 0.014.
+    if not 0.1 * effective <= total <= 1.1 * effective:
+        verdict = "overstated" if total > effective else "understated"
+        yield {"total": total, "effective": effective, "verdict": verdict}
+
+
+def misaligned(reading: Reading) -> Findings:
+    """Find a Series that has a frame's rows in another order."""
+    for name, other in reading.beside.items():
+        if isinstance(reading.X, pd.DataFrame) and isinstance(other, pd.Series | pd.DataFrame):
+            rows, others = reading.X.index, other.index
+            if not rows.equals(others) and rows.is_unique and rows.isin(others).all():
+                yield {"name": name}
