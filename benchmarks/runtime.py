@@ -6,30 +6,76 @@ import os
 import signal
 import threading
 import time
-from statistics import median
 
 import joblib
+import numpy as np
 from distributed import Client, LocalCluster
+from scipy import stats
 from sklearn.base import clone
 
 from causal_estimators import CombiningStageEstimator, HLCEstimator
 from causal_estimators.ci_tests import KernelTest
 from causal_estimators.datasets import make_causal_data, make_latent_tree_data
+from causal_estimators.inspection import edge_confidence
 
-from ._common import parser, print_table, timed
+from ._common import parser, print_table
 
 
-def print_cluster(n_rows, n_columns):
-    table = make_causal_data(n_rows, n_columns, kind="gaussian", mean_degree=3, random_state=0)[0]
-    model, seconds = CombiningStageEstimator(ci_test=KernelTest(), n_jobs=2), []
-    for n_workers in (1, 2):
-        settings = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-        cluster = LocalCluster(n_workers=n_workers, **settings)
-        with cluster, Client(cluster), joblib.parallel_config("dask"):
-            seconds.append(median([timed(model.fit, table)[1] for _ in range(4)][1:]))
-    row = [model.n_ci_tests_, *seconds, seconds[0] / seconds[1]]
-    title = f"KernelTest on {n_rows:,} rows by {n_columns} columns: seconds"
-    print_table(title, ["tests", "one worker", "two workers", "times faster"], [row])
+def spearman(x, y, z):
+    """A test as a user might write one: the correlation of the ranks' residuals."""
+    ranks = stats.rankdata(np.column_stack([x, y, z]), axis=0)
+    design = np.column_stack([np.ones(len(x)), ranks[:, 2:]])
+    residuals = ranks[:, :2] - design @ np.linalg.lstsq(design, ranks[:, :2])[0]
+    return stats.pearsonr(*residuals.T).pvalue
+
+
+def cluster_jobs():
+    """Return work that could gain from a cluster, each as a function of ``n_jobs``."""
+    numbers = make_causal_data(5000, 20, kind="gaussian", mean_degree=3, random_state=0)[0]
+    labels = make_causal_data(5000, 40, random_state=0)[0]
+    leaves = make_latent_tree_data(5000, 6, random_state=0)[0]
+
+    def graph(test):
+        return lambda n_jobs: CombiningStageEstimator(ci_test=test, n_jobs=n_jobs).fit(numbers)
+
+    return {
+        "KernelTest": graph(KernelTest()),
+        "a user's test": graph(spearman),
+        "edge_confidence": lambda n_jobs: edge_confidence(
+            CombiningStageEstimator(), labels, n_resamples=500, n_jobs=n_jobs, random_state=0
+        ),
+        "restarts": lambda n_jobs: HLCEstimator(n_init=4, n_jobs=n_jobs, random_state=0).fit(
+            leaves
+        ),
+    }
+
+
+def print_cluster(n_repeats):
+    """Compare two workers with one, whose work stays in the calling process and costs nothing more.
+
+    Processor time shows what the wall clock would, if the machine had cores to spare.
+    """
+    settings = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    rows = []
+    with LocalCluster(n_workers=2, **settings) as cluster, Client(cluster) as client:
+
+        def clocks():
+            workers = client.run(time.process_time)
+            own = [time.perf_counter(), time.process_time()]
+            return np.array(own + [workers[address] for address in sorted(workers)])
+
+        def spent(job, n_jobs):
+            before = clocks()
+            with joblib.parallel_config("dask" if n_jobs > 1 else "loky"):
+                job(n_jobs)
+            return clocks() - before
+
+        for name, job in cluster_jobs().items():
+            runs = [(spent(job, 1), spent(job, 2)) for _ in range(1 + n_repeats)][1:]
+            one, two = np.median(runs, axis=0)
+            rows.append([name, one[0], two[0], one[0] / two[0], one[1], two[1], two[2:].max()])
+    header = ["", "one", "two", "times faster", "CPU: one", "two, client", "two, busier worker"]
+    print_table("Dask worker processes: seconds", header, rows)
 
 
 def wait_for_ctrl_c(model, table, delay):
@@ -71,7 +117,7 @@ def main():
     if parser(__doc__).parse_args().smoke:
         print_interrupts(2000, 40, [0.05])
     else:
-        print_cluster(5000, 20)
+        print_cluster(n_repeats=3)
         print_interrupts(100_000, 40, [0.3, 1.1, 3.7])
 
 

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import ctypes
+import os
+import platform
 import uuid
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar, cast
 
 import numba
@@ -72,16 +75,6 @@ def public(module: str) -> Callable[[_Class], _Class]:
     return rename
 
 
-def _pool(n_jobs: int | None, prefer: str, **options: Any) -> Parallel:
-    """Return a joblib pool. Our hint gives way to the user's, which joblib would set against it."""
-    with parallel_config() as config:
-        if config["require"] == "sharedmem":
-            prefer = "threads"
-        elif config["prefer"] in ("threads", "processes"):
-            prefer = config["prefer"]
-    return Parallel(n_jobs, prefer=prefer, **options)
-
-
 def in_threads(function: Callable[[int], Any], n_items: int, n_jobs: int | None) -> list[Any]:
     """Return ``function(i)`` for each item. It runs in this process, so it may write in place."""
     if n_jobs == 1 or (n_threads := effective_n_jobs(n_jobs)) == 1:
@@ -100,44 +93,64 @@ class _Absent:
 
 
 class _Parcel:
-    """One task. In this process it has the shared data; pickled, only if it ``carries`` them.
+    """Some tasks. In this process it has the shared data; pickled, only if it ``carries`` them.
 
     Being one opaque object also keeps Dask from scattering the arrays inside it, and scattered
     data are lost for good when their worker dies.
     """
 
-    def __init__(self, function: Callable, task: Any, key: str, shared: Any, carries: bool):
-        self.function, self.task, self.key = function, task, key
-        self.shared, self.carries = shared, carries
+    def __init__(self, function: Callable, tasks: Sequence, key: str, shared: Any, carries: bool):
+        self.function, self.tasks, self.key = function, tasks, key
+        self.shared, self.carries, self.travelled = shared, carries, False
 
     def __reduce__(self) -> tuple:
         shared = self.shared if self.carries else _Absent
-        return _unpack, (self.function, self.task, self.key, shared)
-
-
-def _unpack(function: Callable, task: Any, key: str, shared: Any) -> _Parcel:
-    parcel = _Parcel(function, task, key, shared, carries=shared is not _Absent)
-    parcel.travelled = True  # type: ignore[attr-defined]
-    return parcel
+        arguments = self.function, self.tasks, self.key, shared, self.carries
+        return _Parcel, arguments, {"travelled": True}
 
 
 def _run(parcel: _Parcel) -> Any:
-    shared = parcel.shared
-    if shared is _Absent:
-        shared = _received.get(parcel.key, _Absent)
-        if shared is _Absent:
-            return _Absent
-    elif hasattr(parcel, "travelled"):
-        shared = _received.setdefault(parcel.key, shared)
+    if not parcel.travelled:
+        return [parcel.function(parcel.shared, task) for task in parcel.tasks]
+    if parcel.carries:
+        shared = _received.setdefault(parcel.key, parcel.shared)
         for key in list(_received)[:-_MAX_RECEIVED]:
             _received.pop(key, None)
-    return parcel.function(shared, parcel.task)
+    elif (shared := _received.get(parcel.key, _Absent)) is _Absent:
+        return _Absent
+    with _reusing_memory():
+        return [parcel.function(shared, task) for task in parcel.tasks]
+
+
+@contextmanager
+def _reusing_memory() -> Iterator[None]:
+    """Give glibc its usual limits for a while, in a worker that was told to return freed memory.
+
+    Dask tells every worker so. Each temporary array then faults its pages in anew, which can
+    double the time of a test and so cancel a second worker.
+    """
+    trim = os.environ.get("MALLOC_TRIM_THRESHOLD_", "")
+    mmap = os.environ.get("MALLOC_MMAP_THRESHOLD_", str(2**17))
+    if not (trim.isdigit() and mmap.isdigit() and platform.libc_ver()[0] == "glibc"):
+        yield
+        return
+
+    def set_limits(trim: int, mmap: int) -> None:
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(-1, trim)  # M_TRIM_THRESHOLD
+        mallopt(-3, mmap)  # M_MMAP_THRESHOLD
+
+    set_limits(2**26, 2**25)
+    try:
+        yield
+    finally:
+        set_limits(int(trim), int(mmap))
 
 
 class Workers:
     """A joblib pool whose tasks all read one large object, sent to each process once.
 
-    ``prefer`` is a hint; the active joblib backend is respected. Tasks name the shared
+    ``prefer`` is a hint; the user's joblib configuration is respected. Tasks name the shared
     object by a key; a worker that lacks it says so, and those tasks go out again with it.
     """
 
@@ -145,8 +158,8 @@ class Workers:
         self.shared, self.prefer = shared, prefer
         self.n_workers: int = effective_n_jobs(n_jobs)
         self._key = uuid.uuid4().hex
-        self._sent = False
         self._parallel: Parallel | None = None
+        self._on_cluster = False
         self._stack = ExitStack()
 
     def __enter__(self) -> Workers:
@@ -159,20 +172,31 @@ class Workers:
         """Return ``function(shared, task)`` for each task; one task runs in this thread."""
         if self.n_workers == 1 or len(tasks) <= 1:
             return [function(self.shared, task) for task in tasks]
-        if self._parallel is None:
-            # No memory maps: a read-only array would compile every kernel a second time.
-            pool = _pool(self.n_workers, self.prefer, batch_size=1, max_nbytes=None)
-            self._parallel = cast(Parallel, self._stack.enter_context(pool))
+        n_carriers = 0 if self._parallel else self.n_workers
+        parallel = self._parallel = self._parallel or self._start()
+        # A scheduler spends milliseconds on each parcel, so there a worker gets its share in one.
+        n_parcels = min(len(tasks), self.n_workers) if self._on_cluster else len(tasks)
         results: list[Any] = [_Absent] * len(tasks)
-        n_carriers = 0 if self._sent else self.n_workers
-        self._sent = True
-        while waiting := [i for i, result in enumerate(results) if result is _Absent]:
+        while waiting := [i for i in range(n_parcels) if results[i] is _Absent]:
             parcels = (
-                _Parcel(function, tasks[i], self._key, self.shared, rank < n_carriers)
+                _Parcel(function, tasks[i::n_parcels], self._key, self.shared, rank < n_carriers)
                 for rank, i in enumerate(waiting)
             )
-            answers = self._parallel(delayed(_run)(parcel) for parcel in parcels)
-            for i, answer in zip(waiting, answers, strict=True):
-                results[i] = answer
+            for i, answers in zip(waiting, parallel(map(delayed(_run), parcels)), strict=True):
+                if answers is not _Absent:
+                    results[i::n_parcels] = answers
             n_carriers = self.n_workers
         return results
+
+    def _start(self) -> Parallel:
+        prefer = self.prefer
+        # Our hint gives way to the user's, which joblib would otherwise set against it.
+        with parallel_config() as config:
+            if config["require"] == "sharedmem":
+                prefer = "threads"
+            elif config["prefer"] in ("threads", "processes"):
+                prefer = config["prefer"]
+            self._on_cluster = hasattr(config["backend"], "client")
+        # No memory maps: a read-only array would compile every kernel a second time.
+        pool = Parallel(self.n_workers, prefer=prefer, batch_size=1, max_nbytes=None)
+        return cast(Parallel, self._stack.enter_context(pool))
