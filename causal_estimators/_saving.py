@@ -34,6 +34,10 @@ def _from_format_1(state: State) -> None:
         state[part] = {**state[part], "scores": {}}
     if "is_categorical_" in state:
         state["is_ordered_"] = np.zeros_like(state["is_categorical_"])
+    if "_grounds" in state:
+        # The graph's families had fixed forms, and its explanations did not count rows.
+        state["_grounds"] = {**state["_grounds"], "short_of_rows": None}
+        state["_chooses_forms"] = False
     if "max_bins" in state:
         _tree_from_format_1(state)
 

@@ -75,6 +75,28 @@ def make_counter(table: Table) -> Counter:
     )
 
 
+def level_masses(table: Table) -> np.ndarray:
+    """Return, for each column, the weight of its gaps and then of each of its codes."""
+    masses = np.zeros((table.n_columns, max(table.n_levels.max(), 1) + 1))
+    codes, weights = (np.require(a, requirements=["C", "W"]) for a in (table.codes, table.weights))
+    _add_masses(codes, weights, np.empty((4, masses.shape[1])), masses)
+    return masses
+
+
+@bare_jit
+def _add_masses(
+    codes: np.ndarray, weights: np.ndarray, parts: np.ndarray, masses: np.ndarray
+) -> None:
+    """Count in four parts, so that runs of one code do not wait on each other."""
+    for j in range(len(codes)):
+        for code in range(masses.shape[1]):
+            parts[0, code] = parts[1, code] = parts[2, code] = parts[3, code] = 0.0
+        for row in range(len(weights)):
+            parts[row & 3, np.uintp(codes[j, row] + 1)] += weights[row]
+        for code in range(masses.shape[1]):
+            masses[j, code] = parts[0, code] + parts[1, code] + parts[2, code] + parts[3, code]
+
+
 def make_cells(counter: Counter) -> Cells:
     """Return scratch space for one thread, in proportion to the rows."""
     n_rows = counter.codes.shape[1]

@@ -26,11 +26,9 @@ def scaled_values(table: Table) -> np.ndarray:
     return values
 
 
-def mean_and_spread(table: Table, column: int) -> tuple[float, float]:
-    present = table.codes[column] != MISSING
-    if not present.any():
+def mean_and_spread(values: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
+    if not len(values):
         return 0.0, 1.0
-    values, weights = table.values[column][present], table.weights[present]
     mean = np.average(values, weights=weights)
     unit = np.abs(values - mean).max() or 1.0  # Squares of extreme units would overflow.
     return mean, unit * math.sqrt(np.average(((values - mean) / unit) ** 2, weights=weights)) or 1.0

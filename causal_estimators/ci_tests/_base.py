@@ -40,8 +40,6 @@ class BoundTest:
 
     # A guess at the time of one test. It decides how work is shared out, never a result.
     seconds_per_test = 1e-3
-    # True if a conditioning column costs next to no power, so that a needless test risks little.
-    conditioning_is_cheap = False
 
     def log_p(self, x: int, y: int, given: np.ndarray) -> float:
         """Return the log p-value, or ``UNINFORMATIVE``."""
@@ -50,7 +48,7 @@ class BoundTest:
     def run(self, batch: Batch, log_alpha: float) -> np.ndarray:
         """Return each set's log p-value. A pair stops at the first that is above ``log_alpha``.
 
-        Sets that were not reached get NaN.
+        Sets that were not reached get NaN, or anything once their pair has stopped.
         """
         results = np.full(len(batch.sets), np.nan)
         for i, (x, y) in enumerate(zip(batch.x.tolist(), batch.y.tolist(), strict=True)):
@@ -69,6 +67,8 @@ class BoundTest:
 # The log p-value of a test that could not have shown dependence: it had no degrees of freedom,
 # no rows, or the set determined x or y. It reads as p = 1, yet can be told from a true 1.
 UNINFORMATIVE = 1e-300
+# In place of the log p-value of a test that was not run, as gaps left it too few rows.
+TOO_FEW_ROWS = -1e300
 
 
 @public("causal_estimators.ci_tests")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,7 +29,7 @@ class _CountTest(CITest):
             "or KernelTest, or list the columns in categorical_features."
         )
         refuse_columns(self, names, table.n_levels == 0, advice)
-        return _BoundCounts(table, self._pearson, self.dof == "full")
+        return BoundCounts(table, self._pearson, self.dof == "full")
 
 
 @public("causal_estimators.ci_tests")
@@ -65,21 +66,29 @@ class ChiSquare(_CountTest):
     _pearson = True
 
 
-class _BoundCounts(BoundTest):
+class Logs(NamedTuple):
+    """Terms are summed as integers, in units of 1 / ``scale``; ``table[n]`` is n log n.
+
+    So no order of rows, columns or codes can turn an exact tie into a near one.
+    """
+
+    scale: float
+    table: np.ndarray
+
+
+class BoundCounts(BoundTest):
     def __init__(self, table: Table, pearson: bool, full_dof: bool):
         self.counter, self.pearson, self.full_dof = make_counter(table), pearson, full_dof
         weighted = len(self.counter.weights) > 0
         self.seconds_per_test = 3e-7 + table.n_rows * (2e-9 if weighted else 2e-10)
-        # Terms are summed as integers, so that no order of rows, columns or codes can turn an
-        # exact tie into a near one.
         total = max(table.weights.sum(), 1.0)
-        self.scale = 2.0 ** (60 - math.ceil(math.log2(total * max(table.n_levels.max(), 64))))
-        self.n_log_n = _tabulate_n_log_n(min(table.n_rows, 2**16), self.scale)
+        scale = 2.0 ** (60 - math.ceil(math.log2(total * max(table.n_levels.max(), 64))))
+        self.logs = Logs(scale, _tabulate_n_log_n(min(table.n_rows, 2**16), scale))
 
     def run(self, batch: Batch, log_alpha: float) -> np.ndarray:
         results = np.full(len(batch.sets), np.nan)
         margins = np.zeros((2, self.counter.n_levels.max()))
-        settings = (self.pearson, self.full_dof, self.scale, self.n_log_n)
+        settings = (self.pearson, self.full_dof, self.logs)
         _run(self.counter, make_cells(self.counter), margins, *settings, *batch, log_alpha, results)
         return results
 
@@ -100,11 +109,12 @@ def _n_log_n(n: float, scale: float, table: np.ndarray) -> int:
 
 
 @bare_jit
-def _statistic(
-    found: Cells, n_cells: int, margins: np.ndarray, pearson: bool, scale: float, table: np.ndarray
+def table_statistic(
+    found: Cells, n_cells: int, margins: np.ndarray, pearson: bool, logs: Logs
 ) -> tuple[float, int]:
     """Return the statistic and the observed degrees of freedom. ``margins`` stays zero."""
     cells, counts = found.codes, found.counts
+    scale, table = logs
     total, dof, begin = 0, 0, 0
     while begin < n_cells:
         end, n, n_x, n_y = begin, 0.0, 0, 0
@@ -140,8 +150,7 @@ def _run(
     margins: np.ndarray,
     pearson: bool,
     full_dof: bool,
-    scale: float,
-    n_log_n: np.ndarray,
+    logs: Logs,
     xs: np.ndarray,
     ys: np.ndarray,
     starts: np.ndarray,
@@ -153,7 +162,7 @@ def _run(
         x, y = xs[pair], ys[pair]
         for s in range(starts[pair], starts[pair + 1]):
             n_cells = count_cells(counter, x, y, sets[s], found)
-            statistic, observed = _statistic(found, n_cells, margins, pearson, scale, n_log_n)
+            statistic, observed = table_statistic(found, n_cells, margins, pearson, logs)
             dof = float(observed)
             if full_dof:
                 dof = (counter.n_levels[x] - 1.0) * (counter.n_levels[y] - 1.0)

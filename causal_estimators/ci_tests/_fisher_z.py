@@ -48,8 +48,6 @@ class FisherZ(CITest):
 class BoundFisherZ(BoundTest):
     """Complete columns are tested from one matrix of their products; others from their rows."""
 
-    conditioning_is_cheap = True
-
     def __init__(self, table: Table):
         values, self.total = scaled_values(table), float(table.weights.sum())
         self.has_gaps = (table.codes == MISSING).any(axis=1)

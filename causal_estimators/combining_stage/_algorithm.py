@@ -12,6 +12,7 @@ from ._evidence import Evidence
 from ._knowledge import Knowledge
 from ._orientation import _pag_steps as pag_steps
 from ._orientation import _steps as steps
+from ._orientation._colliders import find_v_structures
 from ._orientation._state import Orientation, Reason
 from ._refinement._climbing import refine_dag
 from ._skeleton._adjacency import Pruning, Skeleton, test_marginally
@@ -21,7 +22,7 @@ from ._skeleton._testing import Tester
 # Lines 24 to 32 of Algorithm 2.
 FROM_TESTS = (
     steps.apply_knowledge,
-    steps.find_v_structures,
+    find_v_structures,
     steps.resolve_inconsistency,
     steps.disorient_unreliable_directions,
     steps.attach_copies,
@@ -68,7 +69,8 @@ def combining_stage(table: Table, skeleton: Skeleton, settings: Settings) -> Ori
         if not skeleton.remove_separated(order):
             break
     evidence, knowledge = skeleton.evidence, skeleton.knowledge
-    graph = Orientation(Marks.from_matrix(skeleton.adjacent), evidence, knowledge).run(FROM_TESTS)
+    marks, ask = Marks.from_matrix(skeleton.adjacent), skeleton.tester.ask
+    graph = Orientation(marks, evidence, knowledge, None, ask, settings.max_order).run(FROM_TESTS)
     if settings.seed is not None:
         table = table.take_columns(skeleton.tester.columns)
         dag = refine_dag(table, graph.marks, skeleton.marginal_log_p, knowledge, settings.seed)
@@ -79,13 +81,13 @@ def combining_stage(table: Table, skeleton: Skeleton, settings: Settings) -> Ori
 def fci(skeleton: Skeleton, dag: Marks | None, max_order: int) -> Orientation:
     """Go on to a PAG, from the adjacency stage's graph or from the DAG that refinement found."""
     marks = Marks.from_matrix(skeleton.adjacent) if dag is None else dag.skeleton()
-    graph = Orientation(marks, skeleton.evidence, skeleton.knowledge, dag)
+    graph = Orientation(
+        marks, skeleton.evidence, skeleton.knowledge, dag, skeleton.tester.ask, max_order
+    )
     if dag is not None:
         remove_shields(skeleton, marks, dag, max_order)
     remove_by_possible_d_separation(skeleton, marks, graph.blocks, max_order)
-    return graph.run(
-        (steps.find_v_structures if dag is None else pag_steps.find_colliders, *TO_PAG)
-    )
+    return graph.run((find_v_structures if dag is None else pag_steps.find_colliders, *TO_PAG))
 
 
 def discover(

@@ -117,6 +117,7 @@ class CombiningStageEstimator(SelectorMixin, TableEstimator):
         "_evidence": Evidence,
         "_grounds": Grounds,
     }
+    _arrays = ("_chooses_forms",)
     _derived: ClassVar = ("separating_sets_", "_families")
 
     def __init__(
@@ -208,9 +209,11 @@ class CombiningStageEstimator(SelectorMixin, TableEstimator):
         self.graph_: Any = kind._from_marks(names, found.marks)
         self.adjacency_matrix_ = self.graph_.adjacency_matrix()
         self.n_ci_tests_, self.n_ci_tests_skipped_ = tester.n_tests, tester.n_skipped
-        self._evidence = found.evidence
+        self._evidence, self._chooses_forms = found.evidence, True
         required = {(min(edge), max(edge)) for edge in edges_of(search.knowledge.required)}
-        self._grounds = Grounds(found.reasons, required, search.knowledge.left_out)
+        self._grounds = Grounds(
+            found.reasons, required, search.knowledge.left_out, tester.short_of_rows
+        )
         return found.marginal_log_p[-1]
 
     def _select_features(self, log_p: np.ndarray) -> np.ndarray:
@@ -240,7 +243,7 @@ class CombiningStageEstimator(SelectorMixin, TableEstimator):
 
     @cached_property
     def _families(self) -> list[Family]:
-        return fit_network(self._table, self.graph_._one_dag())
+        return fit_network(self._table, self.graph_._one_dag(), plain=not self._chooses_forms)
 
     def _get_support_mask(self) -> np.ndarray:
         check_is_fitted(self)
@@ -322,7 +325,7 @@ class CombiningStageEstimator(SelectorMixin, TableEstimator):
             It prints as plain words, and has fields that a program can read.
         """
         i, j = self._pair(a, b)
-        return explain(self.graph_, self._evidence, self._grounds, i, j)
+        return explain(self.graph_, self._table, self._evidence, self._grounds, i, j)
 
     def effect(
         self, cause: str, outcome: str, *, confidence_level: float = 0.95, adjust_for: Any = None

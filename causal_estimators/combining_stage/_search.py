@@ -11,13 +11,14 @@ import numpy as np
 from sklearn.utils import check_random_state
 from tqdm import tqdm
 
-from .. import ci_tests
 from .._runtime import Workers
 from .._table import Table, listed, warn
 from .._table._redundancy import find_collinear, find_copies
 from ..ci_tests._base import bind
+from ..ci_tests._default import DefaultTest
 from ._algorithm import Discovery, Settings, discover
 from ._knowledge import Knowledge, read_knowledge
+from ._refinement._scores import check_size
 from ._skeleton._adjacency import Pruning
 from ._skeleton._testing import Tester, default_budget
 
@@ -27,7 +28,9 @@ class Search:
 
     def __init__(self, model: Any, table: Table, names: Sequence[str]):
         self.names = names
-        self.ci_test = default_test(table) if model.ci_test is None else model.ci_test
+        self.ci_test = DefaultTest() if model.ci_test is None else model.ci_test
+        if model.refine:
+            check_size(table)
         self.log_alpha = math.log(model.significance_level)
         knowledge = read_knowledge(names, model.required_edges, model.forbidden_edges, model.tiers)
         knowledge = replace(knowledge, hidden=bool(model.hidden_confounders))
@@ -53,12 +56,6 @@ class Search:
             tester = Tester(workers, len(self.names), self.log_alpha, int(self.budget), progress)
             by_name = name_order(self.names)
             return discover(table, tester, self.knowledge, by_name, self.settings), tester
-
-
-def default_test(table: Table) -> ci_tests.CITest:
-    if not table.values:
-        return ci_tests.GSquare()
-    return ci_tests.ConditionalGaussian() if (table.n_levels > 1).any() else ci_tests.FisherZ()
 
 
 def name_order(names: Sequence[str]) -> np.ndarray:

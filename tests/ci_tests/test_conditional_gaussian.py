@@ -106,4 +106,7 @@ def test_effects_that_cancel_across_strata_are_found():
 @pytest.mark.compiled
 def test_a_search_recovers_a_mixed_network():
     table, dag = make_causal_data(4000, 8, kind="mixed", random_state=0)
-    assert CombiningStageEstimator(0.001).fit(table).graph_ == dag.to_cpdag()
+    assert (
+        CombiningStageEstimator(0.001, ci_test=ConditionalGaussian()).fit(table).graph_
+        == dag.to_cpdag()
+    )

@@ -70,4 +70,4 @@ def test_a_search_recovers_a_linear_network(gaps):
     table, dag = make_causal_data(2000, 8, kind="gaussian", random_state=0)
     if gaps:
         table.iloc[::5, 0] = table.iloc[1::7, 3] = np.nan
-    assert CombiningStageEstimator(0.001).fit(table).graph_ == dag.to_cpdag()
+    assert CombiningStageEstimator(0.001, ci_test=FisherZ()).fit(table).graph_ == dag.to_cpdag()

@@ -31,7 +31,7 @@ def table():
 def test_a_plain_g_square_gives_the_built_in_result(test, table):
     weights = np.arange(len(table)) % 3
     own = CombiningStageEstimator(ci_test=test).fit(table, sample_weight=weights)
-    built_in = CombiningStageEstimator().fit(table, sample_weight=weights)
+    built_in = CombiningStageEstimator(ci_test=GSquare()).fit(table, sample_weight=weights)
     assert own.graph_ == built_in.graph_
     assert own.separating_sets_ == built_in.separating_sets_
     assert own.n_ci_tests_ == built_in.n_ci_tests_

@@ -8,6 +8,7 @@ import pytest
 from causal_estimators import CombiningStageEstimator
 from causal_estimators.ci_tests import GSquare
 from causal_estimators.combining_stage import _search
+from causal_estimators.combining_stage._skeleton import _adjacency, _testing
 from causal_estimators.combining_stage._skeleton._adjacency import Pruning
 from causal_estimators.datasets import make_causal_data
 from tests.reference.causal import count_test
@@ -16,6 +17,9 @@ from tests.reference.combining_stage import adjacency_stage, orientation_stage
 
 @pytest.mark.parametrize("k", [0, None])
 def test_the_graph_is_that_of_a_plain_algorithm_2(k, monkeypatch):
+    # Without our departures: screening, the second chance of weak edges, and further Sepsets.
+    monkeypatch.setattr(_adjacency, "exempt", lambda *_: None)
+    monkeypatch.setattr(_testing.Tester, "ask", lambda _, asked: np.full(len(asked), np.nan))
     monkeypatch.setattr(_search, "Pruning", lambda k, *_, **__: Pruning(k, True, screening=False))
     n_oriented = n_skipped = 0
     for seed in range(12):

@@ -10,6 +10,7 @@ import pytest
 from sklearn.exceptions import ConvergenceWarning
 
 from causal_estimators import CombiningStageEstimator
+from causal_estimators.ci_tests import GSquare
 from causal_estimators.datasets import make_causal_data
 from causal_estimators.graph import PDAG
 from causal_estimators.metrics import structural_errors
@@ -93,7 +94,7 @@ def test_a_higher_k_prunes_more():
 @pytest.mark.parametrize("seed", range(3))
 def test_without_the_blocker_condition_the_skeleton_is_pc_stables(seed):
     table = make_causal_data(300, 6, mean_degree=3, n_levels=2, random_state=seed)[0]
-    model = CombiningStageEstimator(0.05, blocker_condition=False).fit(table)
+    model = CombiningStageEstimator(0.05, ci_test=GSquare(), blocker_condition=False).fit(table)
     expected = pc_stable_skeleton(list(table), lambda *q: count_test(table, *q) > 0.05)
     assert skeleton(model.graph_) == expected
     assert model.n_ci_tests_skipped_ == 0
@@ -113,7 +114,7 @@ def test_any_answers_give_an_acyclic_graph_and_hardly_a_test_twice(seed):
             assert a in model.separating_sets_[frozenset((why.involved[0], b))]
     assert nx.is_directed_acyclic_graph(nx.DiGraph(graph.directed_edges))
     assert nx.is_directed_acyclic_graph(graph.to_dag().to_networkx())
-    assert len(test.asked) <= 1.1 * len(set(test.asked))
+    assert len(test.asked) <= 1.2 * len(set(test.asked))  # Judging a collider may repeat one.
 
 
 @pytest.mark.parametrize("limit", [0, 1, 2])

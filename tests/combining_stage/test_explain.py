@@ -19,7 +19,9 @@ def check_every_pair(model, table):
         marks = {"->": pair in arrows, "<-": pair[::-1] in arrows, "--": pair in lines}
         assert why.edge == next((mark for mark in marks if marks[mark]), None)
         assert (why.orientation is None) == (why.edge is None)
-        assert (why.orientation in ("class", "conflict", "unreliable")) == (why.edge == "--")
+        assert (why.orientation in ("class", "ambiguous", "conflict", "unreliable")) == (
+            why.edge == "--"
+        )
         alone = GSquare().p_value(table[why.a], table[why.b], table[list(why.conditioning_set)])
         assert why.p_value == pytest.approx(alone, rel=1e-6)
         assert (why.p_value > 0.01) == (why.reason in ("separated", "added"))
@@ -35,13 +37,15 @@ def check_every_pair(model, table):
 @pytest.mark.parametrize("refine", [False, True])
 def test_every_pair_of_alarm_agrees_with_the_graph_and_with_its_test_alone(refine, yardstick):
     table = yardstick.sample("alarm", 2000, 0)[0]
-    found = check_every_pair(CombiningStageEstimator(refine=refine).fit(table), table)
+    found = check_every_pair(
+        CombiningStageEstimator(ci_test=GSquare(), refine=refine).fit(table), table
+    )
     assert ("added" in {why.reason for why in found}) == refine
 
 
 def test_every_pair_of_a_simulated_table_does_too():
     table = make_causal_data(300, 7, mean_degree=3, random_state=0)[0]
-    assert len(check_every_pair(CombiningStageEstimator().fit(table), table)) == 21
+    assert len(check_every_pair(CombiningStageEstimator(ci_test=GSquare()).fit(table), table)) == 21
 
 
 @pytest.mark.parametrize(

@@ -5,11 +5,14 @@ import pytest
 from scipy.special import gammaln
 
 from causal_estimators import CombiningStageEstimator
+from causal_estimators._dependence._additive import make_room
+from causal_estimators._dependence._forms import additive_bic
+from causal_estimators._dependence._reading import fit_basis
 from causal_estimators.combining_stage._refinement import _climbing, _order_search
-from causal_estimators.combining_stage._refinement._scores import (
+from causal_estimators.combining_stage._refinement._table_score import (
     _log_gamma,
-    family_score,
-    make_scorer,
+    make_table_scorer,
+    table_score,
 )
 from causal_estimators.datasets import make_causal_data
 from causal_estimators.metrics import structural_hamming_distance
@@ -18,8 +21,8 @@ from tests.reference.causal import table_evidence
 FAMILIES = [(0, []), (1, [0]), (2, [3, 0]), (4, [0, 1, 2, 3])]
 
 
-def scorer_of(frame):
-    return make_scorer(CombiningStageEstimator().fit(frame)._table)
+def table_of(frame):
+    return CombiningStageEstimator()._learn_table(frame, None, None)
 
 
 @pytest.mark.parametrize(("child", "parents"), FAMILIES)
@@ -27,7 +30,7 @@ def test_the_table_score_is_a_ratio_of_dirichlet_evidences(child, parents):
     frame = make_causal_data(300, 5, n_levels=(2, 7), random_state=0)[0]
     given = [f"x{j}" for j in parents]
     expected = table_evidence(frame, [*given, f"x{child}"]) - table_evidence(frame, given)
-    found = family_score(scorer_of(frame), child, np.array(parents, dtype=np.int64))
+    found = table_score(make_table_scorer(table_of(frame), 0.0), child, np.array(parents, int))
     assert found == pytest.approx(expected, abs=1e-5)
 
 
@@ -38,9 +41,15 @@ def test_the_gaussian_score_is_the_bic_of_a_regression(child, parents):
     design = np.c_[np.ones(300), values[:, parents]]
     residual = values[:, child] - design @ np.linalg.lstsq(design, values[:, child])[0]
     n_parameters = len(parents) * 300 / (300 - len(parents) - 2)
-    expected = -150 * math.log(residual.var()) - n_parameters * math.log(300) / 2
-    found = family_score(scorer_of(frame), child, np.array(parents, dtype=np.int64))
-    assert found == pytest.approx(expected, abs=1e-6)
+    expected = (
+        -150 * math.log(residual.var() / values[:, child].var()) - n_parameters * math.log(300) / 2
+    )
+    basis = fit_basis(table_of(frame))
+    found, alone = (
+        additive_bic(basis, make_room(basis, 5), child, np.array(given, int), np.zeros(5, int))
+        for given in (parents, [])
+    )
+    assert found - alone == pytest.approx(expected, abs=1e-3)
 
 
 @pytest.mark.compiled

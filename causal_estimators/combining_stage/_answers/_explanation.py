@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
+from ..._dependence._linear import complete_rows
 from ..._runtime import public
 from ..._saving import State
-from ..._table import listed
+from ..._table import Table, listed
 from ...ci_tests._base import UNINFORMATIVE
 from ...graph import PAG, PDAG
 from ...graph._marks import ARROW, CIRCLE, TAIL
@@ -33,6 +34,8 @@ _DIRECTIONS = {
     "class": "It stays undirected because nothing that was found tells its two directions apart.",
     "conflict": "It stays undirected because its v-structure {0} -> {1} <- {2} lost to one with "
     "a higher p-value, or to the knowledge given.",
+    "ambiguous": "It stays undirected because the tests do not settle whether {0} -> {1} <- {2} is "
+    "a v-structure: sets with and without {1} separate the two about as well.",
     "unreliable": "It stays undirected because its direction is unreliable: {0} and {2} each "
     "form a v-structure with {3} at {1}, but not with each other.",
 }
@@ -100,13 +103,16 @@ class Explanation:
         False if that test could not have shown dependence.
     orientation : str or None
         What directed the edge: ``"v-structure"``, ``"meek 1"`` to ``"meek 4"``, ``"knowledge"``
-        or ``"refinement"``. Why it is undirected: ``"class"``, ``"conflict"`` or ``"unreliable"``.
+        or ``"refinement"``. Why it is undirected: ``"class"``, ``"ambiguous"``, ``"conflict"``
+        or ``"unreliable"``.
         In a PAG, what set the less direct of its two marks, with ``"fci 1"`` to ``"fci 10"``
         for Zhang's rules; ``text`` has both ends.
     involved : tuple of str
         The columns behind ``orientation``, such as a v-structure's three.
     text : str
         All of this in words.
+    n_rows : float or None
+        The rows, or their weight, that gaps left for that test.
     """
 
     a: str
@@ -119,6 +125,7 @@ class Explanation:
     orientation: str | None
     involved: tuple[str, ...]
     text: str
+    n_rows: float | None = None
 
     def __repr__(self) -> str:
         return self.text
@@ -129,22 +136,36 @@ class Grounds:
     """What a fit knew besides its tests, by column number.
 
     The pairs in ``reasons`` and ``required`` have the lower number first, except that a PAG's
-    ``reasons[a, b]`` is that of the mark at b. ``left_out`` is as in ``Knowledge``.
+    ``reasons[a, b]`` is that of the mark at b. ``left_out`` is as in ``Knowledge``, and
+    ``short_of_rows`` as in ``Tester``; it is None for a model of format 1, whose explanations do
+    not speak of rows.
     """
 
     reasons: dict[tuple[int, int], Reason]
     required: set[tuple[int, int]]
     left_out: dict[int, int | None]
+    short_of_rows: dict[tuple[int, int], tuple[int, ...]] | None
 
     def to_state(self) -> State:
-        return {"reasons": self.reasons, "required": self.required, "aside": self.left_out}
+        return {
+            "reasons": self.reasons,
+            "required": self.required,
+            "aside": self.left_out,
+            "short_of_rows": self.short_of_rows,
+        }
 
     @classmethod
     def from_state(cls, state: State) -> Grounds:
-        return cls(state["reasons"], state["required"], state["aside"])
+        return cls(state["reasons"], state["required"], state["aside"], state["short_of_rows"])
 
 
-def explain(graph: PDAG | PAG, evidence: Evidence, grounds: Grounds, i: int, j: int) -> Explanation:
+def _rows(table: Table, *columns: int) -> float:
+    return float(table.weights @ complete_rows(table, columns))
+
+
+def explain(
+    graph: PDAG | PAG, table: Table, evidence: Evidence, grounds: Grounds, i: int, j: int
+) -> Explanation:
     marks, pair = graph._marks, (min(i, j), max(i, j))
     quoted = [f"'{name}'" for name in graph.nodes]
     edge = "->" if j in marks.children[i] else "<-" if j in marks.parents[i] else None
@@ -156,7 +177,7 @@ def explain(graph: PDAG | PAG, evidence: Evidence, grounds: Grounds, i: int, j: 
         kind, involved = max(ends, key=lambda reason: list(_MARK_REASONS).index(reason[0]))
     left_out = [node for node in pair if node in grounds.left_out]
 
-    given = p_value = informative = None
+    given = p_value = informative = n_rows = None
     details = {}
     if evidence.size[pair] != UNTESTED:
         given = tuple(graph.nodes[node] for node in sorted(evidence.given(i, j)))
@@ -165,6 +186,9 @@ def explain(graph: PDAG | PAG, evidence: Evidence, grounds: Grounds, i: int, j: 
             bool(evidence.log_p[pair] != UNINFORMATIVE),
         )
         shown = f"p = {p_value:.3g}" if p_value > 1e-300 else "p < 1e-300"
+        n_rows = _rows(table, *pair, *evidence.given(i, j))
+        if grounds.short_of_rows is not None and n_rows < _rows(table):
+            shown += f", on the {n_rows:,.0f} rows that gaps left"
         details["test"] = f"given {listed(given, len(given)) or 'nothing'} ({shown})"
         if evidence.separated[pair]:
             reason = "added" if edge else "separated"
@@ -191,6 +215,12 @@ def explain(graph: PDAG | PAG, evidence: Evidence, grounds: Grounds, i: int, j: 
             "That test was uninformative: in the rows that it had, one of the two did not vary "
             "once the rest was fixed."
         )
+    if reason == "dependent" and (short := (grounds.short_of_rows or {}).get(pair)):
+        sentences.append(
+            f"The test given {listed((graph.nodes[node] for node in short), len(short))} did not "
+            f"count: gaps left it {_rows(table, *pair, *short):,.0f} of the pair's "
+            f"{_rows(table, *pair):,.0f} rows, too few to show this dependence."
+        )
     if edge and isinstance(graph, PAG):
         for other, end in ((tail, head), (head, tail)):
             why, nodes = grounds.reasons.get((other, end), ("class", ()))
@@ -211,4 +241,5 @@ def explain(graph: PDAG | PAG, evidence: Evidence, grounds: Grounds, i: int, j: 
         orientation=kind if edge else None,
         involved=tuple(graph.nodes[node] for node in involved) if edge else (),
         text=" ".join(sentences),
+        n_rows=n_rows,
     )

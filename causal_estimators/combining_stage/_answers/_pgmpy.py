@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, cast
 
-import numpy as np
-
-from ..._dependence._families import Family, LinearGaussian, ProbabilityTable
-from ..._table import Schema, listed
+from ..._dependence._families import Family, Gaussian, ProbabilityTable, fit_family
+from ..._dependence._terms import Terms
+from ..._table import Schema, listed, warn
 from ...graph._pgmpy import discrete_network
 
 
@@ -33,25 +32,36 @@ def to_pgmpy(families: list[Family], schema: Schema) -> Any:
             f"pgmpy has no fitted network for mixed tables: {listed(varying)} are categorical "
             "and others continuous. graph_.to_pgmpy() exports the structure."
         )
-    return _gaussian_network([f for f in families if isinstance(f, LinearGaussian)], names)
+    numbers = [f for f in families if isinstance(f, Gaussian)]
+    if curved := [names[f.child] for f in numbers if not f.is_linear]:
+        warn(
+            f"The model has curves or rank scales for {listed(curved)}, which pgmpy cannot hold. "
+            "The export is the linear fit, so its likelihood is not that of score."
+        )
+        terms = Terms(numbers[0].terms.table, plain=True)
+        numbers = [cast(Gaussian, fit_family(terms, f.child, f.parents)) for f in numbers]
+    return _gaussian_network(numbers, names)
 
 
-def _gaussian_network(families: list[LinearGaussian], names: tuple[str, ...]) -> Any:
+def _gaussian_network(families: list[Gaussian], names: tuple[str, ...]) -> Any:
     from pgmpy.factors.continuous import LinearGaussianCPD
     from pgmpy.models import LinearGaussianBayesianNetwork
 
     network = LinearGaussianBayesianNetwork()
     network.add_nodes_from([names[family.child] for family in families])
     for family in families:
-        child, parents = names[family.child], [p for p in family.parents if p in family.scales]
-        network.add_edges_from([(names[p], child) for p in parents])
-        origin = {p: np.zeros(1) for p in family.parents}
-        slopes = [
-            family.coefficients[1 + family.parents.index(p)]
-            * family.scales[family.child][1]
-            / family.scales[p][1]
-            for p in parents
-        ]
-        beta = [family.mean(origin, 1)[0], *slopes]
-        network.add_cpds(LinearGaussianCPD(child, beta, family.noise, [names[p] for p in parents]))
+        terms, own = family.terms, family.scale
+        parents = {p: terms.scale(p) for p in family.parents if p in terms.table.values}
+        level, slopes = own.mean + own.spread * family.coefficients[0], []
+        for p, coefficient in zip(
+            family.parents, own.spread * family.coefficients[1:], strict=True
+        ):
+            if p in parents:
+                slopes.append(coefficient / parents[p].spread)
+            level += -slopes[-1] * parents[p].mean if p in parents else coefficient  # A constant.
+        child, given = names[family.child], [names[p] for p in parents]
+        network.add_edges_from([(parent, child) for parent in given])
+        network.add_cpds(
+            LinearGaussianCPD(child, [level, *slopes], own.spread * family.noise, given)
+        )
     return network

@@ -92,7 +92,7 @@ class _Rules:
 
     def __init__(self, graph: Orientation):
         self.graph, self.marks, self.at = graph, graph.marks, graph.marks.at
-        self.doubtful = set(graph.v_structures)
+        self.doubtful = {*graph.v_structures, *graph.ambiguous}
         self.copies = {copy for copy, _ in graph.knowledge.copies}
 
     def passes(self, x: int, z: int, y: int) -> bool:

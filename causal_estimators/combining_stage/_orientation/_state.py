@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from ...ci_tests._base import UNINFORMATIVE
 from ...graph._marks import Edge, Marks
 from .._evidence import Evidence
@@ -20,17 +22,22 @@ VStructure = tuple[int, int, int]
 class Orientation:
     """A skeleton whose edges get their marks, each with its reason.
 
-    ``dag`` is what refinement found. ``v_structures`` are those that the tests propose, and
-    ``accepted`` the ones among them that fit together. With hidden causes each end has a reason of
-    its own: ``end_reasons[a, b]`` is that of the mark at b.
+    ``dag`` is what refinement found. ``ask`` runs further tests, given sets of up to ``max_order``
+    nodes. Of the unshielded triples, x < y, ``collider_odds`` has the log odds of being a collider,
+    ``v_structures`` those that are, best first, and ``accepted`` those of them that fit together.
+    With hidden causes each end has a reason: ``end_reasons[a, b]`` is that of the mark at b.
     """
 
     marks: Marks
     evidence: Evidence
     knowledge: Knowledge
     dag: Marks | None = None
+    ask: Callable[[list], np.ndarray] = lambda questions: np.full(len(questions), np.nan)
+    max_order: int = 0
     reasons: dict[Edge, Reason] = field(default_factory=dict)
     v_structures: list[VStructure] = field(default_factory=list)
+    ambiguous: set[VStructure] = field(default_factory=set)
+    collider_odds: dict[VStructure, float] = field(default_factory=dict)
     accepted: list[VStructure] = field(default_factory=list)
     end_reasons: dict[Edge, Reason] = field(default_factory=dict)
 

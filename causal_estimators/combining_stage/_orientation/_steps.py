@@ -29,19 +29,8 @@ def apply_knowledge(graph: Orientation) -> None:
             graph.note(a, b, "cycle")
 
 
-def find_v_structures(graph: Orientation) -> None:
-    """Lines 24 to 27: the unshielded triples whose middle is not in the ends' Sepset."""
-    evidence = graph.evidence
-    for z, near in enumerate(graph.marks.adjacent):
-        for x, y in combinations(sorted(near), 2):
-            informative = evidence.separated[x, y] and evidence.log_p[x, y] != UNINFORMATIVE
-            if informative and z not in evidence.given(x, y):
-                graph.v_structures.append((x, z, y))
-    graph.v_structures.sort(key=lambda v: -evidence.log_p[v[0], v[2]])
-
-
 def resolve_inconsistency(graph: Orientation) -> None:
-    """Algorithm 1: orient the v-structures by falling p-value, and drop those that do not fit."""
+    """Algorithm 1: orient the v-structures best evidence first, and drop what does not fit."""
     marks = graph.marks
     for x, z, y in graph.v_structures:
         fits = marks.may_orient(x, z) and marks.may_orient(y, z)
@@ -51,6 +40,10 @@ def resolve_inconsistency(graph: Orientation) -> None:
                 marks.orient(end, z)
         if fits:
             graph.accepted.append((x, z, y))
+    for x, z, y in sorted(graph.ambiguous):
+        for end in marks.lines[z] & {x, y}:
+            if (min(end, z), max(end, z)) not in graph.reasons:
+                graph.note(end, z, "ambiguous", x, z, y)
 
 
 def keep_v_structures(graph: Orientation) -> None:
@@ -63,14 +56,21 @@ def keep_v_structures(graph: Orientation) -> None:
 
 
 def disorient_unreliable_directions(graph: Orientation) -> None:
-    """Section 3.4: undo X -> Z <- Y where each has a v-structure with W, but not together."""
+    """Section 3.4: undo X -> Z <- Y where each has a v-structure with W, but not together.
+
+    Of the three findings the weakest is given up, so the arrows stay unless theirs both are weaker.
+    """
+
+    def odds(x: int, z: int, y: int) -> float:
+        return graph.collider_odds.get((min(x, y), z, max(x, y)), 0.0)
+
     partners: dict[Edge, list[int]] = {}
     for x, z, y in graph.accepted:
         partners.setdefault((z, x), []).append(y)
         partners.setdefault((z, y), []).append(x)
     for (z, w), ends in partners.items():
         for x, y in combinations(ends, 2):
-            if graph.evidence.separated[x, y] and z in graph.evidence.given(x, y):
+            if -odds(x, z, y) > max(odds(x, z, w), odds(y, z, w)):
                 for end in (x, y):
                     if graph.reasons[min(end, z), max(end, z)][0] == "v-structure":
                         graph.marks.join(end, z)
@@ -98,7 +98,7 @@ def _unsure(graph: Orientation) -> np.ndarray:
     evidence = graph.evidence
     unknown = ~evidence.separated | ((evidence.log_p == UNINFORMATIVE) & (evidence.size == 0))
     # Meek's first rule would reverse the very arrows that were dropped or undone.
-    for x, z, y in graph.v_structures:
+    for x, z, y in (*graph.v_structures, *graph.ambiguous):
         if not {x, y} <= graph.marks.parents[z]:
             unknown[x, y] = unknown[y, x] = True
     for copy, _ in graph.knowledge.copies:  # Its original separates it from everything.

@@ -10,10 +10,11 @@ from ...graph._marks import Marks, edges_of
 from .._knowledge import Knowledge
 from ._imputation import impute
 from ._order_search import MAX_CANDIDATES, TIE, Space, State, grow_shrink, make_cache, move, settle
-from ._scores import make_scorer
+from ._scores import AdditiveScorer, TableScorer, make_scorer
 
 _MOST_ASSOCIATED = 30
-_MIN_JUMPS = 12
+# An additive family is far quicker to score than a table.
+_MIN_JUMPS = {TableScorer: 12, AdditiveScorer: 100}
 _IMPUTATION_ROUNDS = 2
 
 
@@ -65,7 +66,7 @@ def _masks(slot: np.ndarray, chosen: np.ndarray) -> np.ndarray:
 def _search_orders(table: Table, space: Space, start: Marks, rng: np.random.Generator) -> Marks:
     """Climb to a local optimum, then send a random node to an end and climb again, many times."""
     n_nodes = table.n_columns
-    scorer, cache = make_scorer(table), make_cache(n_nodes)
+    scorer, cache = make_scorer(table, start, space.candidates), make_cache(n_nodes)
     order = np.array(extension_order(start))
     place = np.argsort(order)
     earlier = _masks(space.slot, place[:, None] > place)
@@ -80,7 +81,7 @@ def _search_orders(table: Table, space: Space, start: Marks, rng: np.random.Gene
             pass  # Back in Python, Ctrl-C is heard.
 
     climb()
-    for _ in range(max(n_nodes // 2, _MIN_JUMPS)):
+    for _ in range(max(n_nodes // 2, _MIN_JUMPS[type(scorer)])):
         before = State(*(array.copy() for array in state))
         node, end = int(rng.integers(n_nodes)), int(rng.integers(2)) * n_nodes
         move(scorer, space, cache, state, dirty, node, end)

@@ -6,19 +6,28 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..._dependence._families import Family, columns_of, fit_network
+from ..._dependence._families import Family, columns_of, fit_family
+from ..._dependence._terms import Terms
 from ..._table import MISSING, Table
+from ...graph._equivalence import extension_order
 from ...graph._marks import Marks
 
 _SWEEPS = 12
+# A draw is far noisier than a family fitted to this many rows.
+_MOST_ROWS = 4000
 
 
 def impute(table: Table, dag: Marks, rng: np.random.Generator) -> Table:
     """Draw each missing cell given the rest of its row, by Metropolis steps."""
     table = table.unit_rows()
-    families = fit_network(table, dag)
     columns = [column.copy() for column in columns_of(table)]
     gaps = {j: np.flatnonzero(codes == MISSING) for j, codes in enumerate(table.codes)}
+    terms = Terms(table.take_rows(np.arange(0, table.n_rows, 1 + table.n_rows // _MOST_ROWS)))
+    families = [
+        fit_family(terms, node, sorted(dag.parents[node]))
+        for node in extension_order(dag)
+        if any(len(gaps[j]) for j in (node, *dag.parents[node]))
+    ]
 
     def cells(family: Family, rows: np.ndarray) -> dict[int, np.ndarray]:
         return {j: columns[j][rows] for j in (family.child, *family.parents)}

@@ -94,9 +94,8 @@ class Skeleton:
             return np.empty((0, 1), dtype=np.uint64)
         k, evidence = self.pruning.k, self.evidence
         blockers = minimal_blockers(self.adjacent, first, neighbours, evidence, k, order)
-        if self.tester.workers.shared.conditioning_is_cheap:
-            # An edge short of Bonferroni's bound may be there by chance. It then has no other
-            # path, so the blocker condition would never test it again.
-            bound = self.tester.log_alpha - math.log(max(math.comb(len(self.adjacent), 2), 1))
-            exempt(blockers, first, self.adjacent & (evidence.log_p > bound))
+        # An edge short of Bonferroni's bound may be there by chance. It then has no other path,
+        # so the blocker condition would never test it again.
+        bound = self.tester.log_alpha - math.log(max(math.comb(len(self.adjacent), 2), 1))
+        exempt(blockers, first, self.adjacent & (evidence.log_p > bound))
         return blockers

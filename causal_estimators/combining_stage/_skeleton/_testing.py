@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
 from tqdm import tqdm
 
 from ..._runtime import Workers, jit
-from ...ci_tests._base import Batch, BoundTest
+from ...ci_tests._base import TOO_FEW_ROWS, Batch, BoundTest
 from ._candidates import Candidates
 
 # Starting a parallel call costs about 12 ms, and a chunk is how long Ctrl-C may have to wait.
@@ -36,6 +37,8 @@ class Tester:
         self.n_tests = self.n_skipped = 0
         # The endpoints of the pairs that still had sets to try when the budget ran out.
         self.unfinished = np.empty(0, dtype=np.int64)
+        # For pairs of columns, the first set that gaps left with too few rows for a test.
+        self.short_of_rows: dict[tuple[int, int], tuple[int, ...]] = {}
 
     def crowded_columns(self) -> list[int]:
         """Return the columns whose pairs the budget cut short, those with most such pairs first."""
@@ -46,6 +49,19 @@ class Tester:
         """Return the log p-value of each pair, given its one set. These tests are not budgeted."""
         self.n_tests += len(x)
         return self._run(Batch(x, y, np.arange(len(x) + 1), sets))
+
+    def ask(self, questions: Sequence[tuple[int, int, frozenset[int]]]) -> np.ndarray:
+        """Return the log p-value of each (x, y, set). Those beyond the budget get NaN."""
+        results, sizes = np.full(len(questions), np.nan), np.array([len(q[2]) for q in questions])
+        for size in np.unique(sizes):
+            chosen = np.flatnonzero(sizes == size)[: max(self.budget, 0)]
+            rows = [(*questions[i][:2], *sorted(questions[i][2])) for i in chosen.tolist()]
+            nodes = np.array(rows, dtype=np.int64).reshape(len(rows), size + 2)
+            results[chosen] = self.test_each(nodes[:, 0], nodes[:, 1], nodes[:, 2:].copy())
+            self.budget -= len(chosen)
+        unasked = [end for i in np.flatnonzero(np.isnan(results)) for end in questions[i][:2]]
+        self.unfinished = np.append(self.unfinished, np.array(unasked, dtype=np.int64))
+        return results
 
     def find_separators(self, candidates: Candidates) -> tuple[np.ndarray, np.ndarray]:
         """Try each pair's sets until one separates it; return its highest log p and that set.
@@ -60,7 +76,10 @@ class Tester:
         while len(pairs):
             share = min(quota, self.budget // len(pairs), max(_MAX_BATCH // len(pairs), 1))
             batch, skipped[pairs] = candidates.next_batch(pairs, share)
-            n_tests = _keep_weakest(pairs, batch.starts, batch.sets, self._run(batch), log_p, sets)
+            results = self._run(batch)
+            if (results == TOO_FEW_ROWS).any():
+                self._note_shortages(batch, results)
+            n_tests = _keep_weakest(pairs, batch, results, self.log_alpha, log_p, sets)
             self.n_tests += n_tests
             self.budget -= n_tests
             pairs = candidates.unfinished(pairs[~(log_p[pairs] > self.log_alpha)])
@@ -72,6 +91,13 @@ class Tester:
         # A separated pair would have stopped short of the sets that were ruled out.
         self.n_skipped += round(skipped[~(log_p > self.log_alpha)].sum())
         return log_p, sets
+
+    def _note_shortages(self, batch: Batch, results: np.ndarray) -> None:
+        short = np.flatnonzero(results == TOO_FEW_ROWS)
+        pairs, first = np.unique(np.searchsorted(batch.starts, short, "right") - 1, True)
+        for i, s in zip(pairs, short[first], strict=True):
+            a, b, *given = self.columns[[batch.x[i], batch.y[i], *batch.sets[s]]].tolist()
+            self.short_of_rows.setdefault((min(a, b), max(a, b)), tuple(sorted(given)))
 
     def _run(self, batch: Batch) -> np.ndarray:
         test: BoundTest = self.workers.shared
@@ -103,17 +129,17 @@ def _run_chunk(test: BoundTest, task: tuple[Batch, float]) -> np.ndarray:
 @jit
 def _keep_weakest(
     pairs: np.ndarray,
-    starts: np.ndarray,
-    sets: np.ndarray,
+    batch: Batch,
     results: np.ndarray,
+    log_alpha: float,
     best_log_p: np.ndarray,
     best_sets: np.ndarray,
 ) -> int:
     """Update each pair's highest log p and its set; return the number of tests that were run."""
-    n_tests = 0
+    n_tests, starts, sets = 0, batch.starts, batch.sets
     for i, pair in enumerate(pairs):
         for s in range(starts[i], starts[i + 1]):
-            if math.isnan(results[s]):
+            if best_log_p[pair] > log_alpha:
                 break
             n_tests += 1
             if not results[s] <= best_log_p[pair]:

@@ -1,0 +1,154 @@
+"""Additive regressions on the blocks of a basis, on the rows that have all of their columns."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._runtime import bare_jit
+from ._basis import WHOLE, Basis
+from ._linear import DETERMINED, dot
+
+_CHUNK = 256
+
+
+class Room(NamedTuple):
+    """Scratch space for one thread. The caller lists a regression in ``columns`` and ``widths``."""
+
+    columns: np.ndarray
+    widths: np.ndarray
+    entries: np.ndarray
+    gram: np.ndarray
+    sums: np.ndarray
+    masses: np.ndarray
+    rows: np.ndarray
+    lacking: np.ndarray
+    block: np.ndarray
+
+
+def make_room(basis: Basis, n_columns: int, most_entries: int = 2**31) -> Room:
+    size = min(np.sort(basis.width[:, WHOLE])[-n_columns:].sum() + 1, most_entries)
+    n_groups, n_rows = np.diff(basis.first).max(), len(basis.weights)
+    return Room(
+        np.empty(n_columns, dtype=np.int64),
+        np.empty(n_columns, dtype=np.int64),
+        np.empty(size, dtype=np.int64),
+        np.empty((size, size)),
+        np.empty((size, n_groups)),
+        np.empty(n_groups),
+        np.empty(n_rows + 1, dtype=np.int64),
+        np.zeros(n_rows, dtype=np.bool_),
+        np.empty((size + 1, _CHUNK)),
+    )
+
+
+@bare_jit
+def centred_products(basis: Basis, room: Room, n_columns: int, n_given: int) -> tuple:
+    """Fill ``room.gram`` with the products of the listed entries, about their means.
+
+    Of the first ``n_given`` columns, the labels with the most levels are taken out of the list,
+    and the means are those of its groups: that is the same regression at far less cost. Return
+    the number of entries, the rows' weight, the number of groups, and the grouping column or -1.
+    """
+    first, columns, widths, gram = basis.first, room.columns, room.widths, room.gram
+    by, n_groups, size = -1, 1, 0
+    for j in columns[:n_given]:
+        if (
+            basis.first_smooth[j] == basis.first_smooth[j + 1]
+            and first[j + 1] - first[j] > n_groups
+        ):
+            by, n_groups = j, first[j + 1] - first[j]
+    for i in range(n_columns):
+        if columns[i] == by:
+            widths[i] = 0
+        for k in range(widths[i]):
+            room.entries[size] = first[columns[i]] + k
+            size += 1
+    sums, masses = room.sums, room.masses[:n_groups]
+    _products(basis, room, n_columns, size, by, n_groups)
+    total, n_seen = 0.0, 0
+    for g in range(n_groups):
+        seen = masses[g] > DETERMINED
+        total += masses[g]
+        n_seen += seen
+        masses[g] = masses[g] ** -0.5 if seen else 0.0
+    for a in range(size):
+        floor = DETERMINED * max(gram[a, a], 1e-3)
+        for g in range(n_groups):
+            sums[a, g] *= masses[g]
+        for b in range(a + 1):
+            between = 0.0
+            for g in range(n_groups):
+                between += sums[a, g] * sums[b, g]
+            gram[a, b] -= between
+        if gram[a, a] <= floor:
+            gram[a, a] = 0.0
+    return size, total, n_seen, by
+
+
+@bare_jit
+def _products(basis: Basis, room: Room, n_columns: int, size: int, by: int, n_groups: int) -> None:
+    """Fill in the products, and the sums and masses by group.
+
+    They are the whole table's less those of the rows with gaps, unless most rows have gaps.
+    """
+    entries, start = room.entries, basis.first[by] if by >= 0 else 0
+    n_lacking = 0
+    for j in room.columns[:n_columns]:
+        for row in basis.gaps[basis.first_gap[j] : basis.first_gap[j + 1]]:
+            room.rows[n_lacking] = row
+            n_lacking += not room.lacking[row]
+            room.lacking[row] = True
+    subtract = len(basis.gram) > 0 and 2 * n_lacking < len(basis.weights)
+    for a in range(size):
+        source = basis.gram[np.uintp(entries[a])] if subtract else room.masses
+        for b in range(a + 1):
+            room.gram[a, b] = source[np.uintp(entries[b])] if subtract else 0.0
+        for g in range(n_groups):
+            room.sums[a, g] = source[start + g] if subtract else 0.0
+    for g in range(n_groups):
+        room.masses[g] = basis.gram[0, start + g] if subtract else 0.0
+    n_rows = n_lacking
+    if subtract:
+        for row in room.rows[:n_lacking]:
+            room.lacking[row] = False
+    else:
+        n_rows = 0
+        for row in range(len(basis.weights)):
+            room.rows[n_rows] = row
+            n_rows += not room.lacking[row]
+            room.lacking[row] = False
+    sign, block = -1.0 if subtract else 1.0, room.block
+    for begin in range(0, n_rows, _CHUNK):
+        rows = room.rows[begin : min(begin + _CHUNK, n_rows)]
+        weighted = block[size, : len(rows)]
+        read_rows(basis, room, n_columns, rows)
+        for a in range(-1, size):
+            for r in range(len(rows)):
+                row = np.uintp(rows[r])
+                weighted[r] = sign * basis.weights[row] * (block[a, r] if a >= 0 else 1.0)
+                group = basis.codes[by, row] if by >= 0 else 0
+                if group >= 0:
+                    (room.sums[a] if a >= 0 else room.masses)[group] += weighted[r]
+            for b in range(a + 1):
+                room.gram[a, b] += dot(weighted, block[b])
+
+
+@bare_jit
+def read_rows(basis: Basis, room: Room, n_columns: int, rows: np.ndarray) -> None:
+    """Fill ``room.block`` with the listed entries of a chunk of rows."""
+    a = 0
+    for i in range(n_columns):
+        j = room.columns[i]
+        n_smooth, codes = basis.first_smooth[j + 1] - basis.first_smooth[j], basis.codes[j]
+        for k in range(room.widths[i]):
+            out = room.block[a]
+            if k < n_smooth:
+                values = basis.smooth[basis.first_smooth[j] + k]
+                for r in range(len(rows)):
+                    out[r] = values[np.uintp(rows[r])]
+            else:
+                for r in range(len(rows)):
+                    out[r] = codes[np.uintp(rows[r])] == k - n_smooth
+            a += 1

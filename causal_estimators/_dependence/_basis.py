@@ -1,0 +1,214 @@
+"""Each column as a short block of numbers, so that one matrix of products serves all regressions.
+
+A number or an ordered column starts with its *smooth* entries: the *lead*, which is its value or
+its normal score, then cosines of its rank, then whichever of the two was not chosen. A
+categorical column goes on with indicators of its levels, the commonest first. A *form* is how far
+into the block a regression reads.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+
+from .._runtime import bare_jit, jit
+from .._table import MISSING, Table
+
+# The forms. Labels have no order, so every form of theirs is the whole block.
+LINE, CURVE, WHOLE = range(3)
+N_COSINES = 4
+# The most indicators of one column in a regression, but for the one with the most levels.
+MAX_INDICATORS = 64
+# The most entries whose products are kept, and the most to which cosines may add.
+MAX_ENTRIES = 10_000
+FEW_ENTRIES = 3_000
+
+
+class Basis(NamedTuple):
+    """Entry 0 is the constant, and column j has the entries ``first[j]:first[j + 1]``.
+
+    Its smooth ones are the rows ``first_smooth[j]:first_smooth[j + 1]`` of ``smooth``, which is 0
+    in gaps. ``width[j, form]`` counts the entries of a form. ``gram`` has the weighted products of
+    all entries, or is empty if they are too many. Column j lacks the rows
+    ``gaps[first_gap[j]:first_gap[j + 1]]``, and ``by_value[j]`` says that its lead is its value.
+    """
+
+    codes: np.ndarray
+    weights: np.ndarray
+    smooth: np.ndarray
+    first_smooth: np.ndarray
+    first: np.ndarray
+    width: np.ndarray
+    gram: np.ndarray
+    gaps: np.ndarray
+    first_gap: np.ndarray
+    by_value: np.ndarray
+
+
+def is_ranked(table: Table) -> np.ndarray:
+    """Mark the columns that have smooth entries. Two levels have no order to speak of."""
+    ranked = table.n_levels == 0
+    ranked[list(table.scores)] = table.n_levels[list(table.scores)] > 2
+    return ranked
+
+
+def mid_ranks(masses: np.ndarray) -> np.ndarray:
+    """Return the share of rows below each value, and half of those at it."""
+    total = np.maximum(masses.sum(axis=-1, keepdims=True), 1e-300)
+    return (masses.cumsum(axis=-1) - masses / 2) / total
+
+
+def normal_scores(masses: np.ndarray) -> np.ndarray:
+    return ndtri(mid_ranks(masses).clip(1e-15, 1 - 1e-15))
+
+
+def count_entries(table: Table) -> tuple[np.ndarray, np.ndarray]:
+    """Return each column's number of smooth entries, and of all entries."""
+    ranked, n_levels = is_ranked(table), table.n_levels
+    room = (FEW_ENTRIES - n_levels.sum()) // max(np.count_nonzero(n_levels == 0), 1)
+    most = min(max(room, 1), N_COSINES + 2)
+    n_smooth = np.where(n_levels == 0, most, np.minimum(n_levels - 1, N_COSINES + 2)) * ranked
+    return n_smooth, np.where(ranked, np.maximum(n_smooth, n_levels - 1), n_levels)
+
+
+def make_basis(table: Table, most_entries: int = MAX_ENTRIES) -> Basis:
+    """Return the basis in which every lead is the normal score."""
+    n_smooth, n_entries = count_entries(table)
+    first_smooth, first = (np.append(0, n.cumsum()) for n in (n_smooth, n_entries))
+    whole = np.minimum(n_entries - (n_smooth == 0), MAX_INDICATORS)
+    curve = np.minimum(n_smooth, N_COSINES + 1)
+    width = np.where(n_smooth > 0, [np.ones_like(whole), curve, whole], whole).T.copy()
+    smooth = np.zeros((first_smooth[-1], table.n_rows), dtype=np.float32)
+    for j in np.flatnonzero(n_smooth).tolist():
+        distinct, index = distinct_values(table, j)
+        mass = np.bincount(index + 1, table.weights, len(distinct) + 1)[1:]
+        if mass.any():
+            cosines, scores = np.cos(np.pi * mid_ranks(mass)), normal_scores(mass)
+            out = smooth[first_smooth[j] : first_smooth[j + 1]]
+            _fill_smooth(distinct, mass, cosines, scores, index, out)
+    columns, gaps = np.divmod(np.flatnonzero(table.codes == MISSING), table.n_rows)
+    first_gap = np.searchsorted(columns, np.arange(table.n_columns + 1))
+    codes, weights = (np.require(a, requirements=["C", "W"]) for a in (table.codes, table.weights))
+    gram, by_value = np.empty((0, 0)), np.zeros(table.n_columns, dtype=bool)
+    basis = Basis(
+        codes, weights, smooth, first_smooth, first + 1, width, gram, gaps, first_gap, by_value
+    )
+    return basis._replace(gram=_gram(basis)) if first[-1] <= most_entries else basis
+
+
+def level_places(table: Table, column: int) -> np.ndarray:
+    """Return each code's place in its order. That is its value, so 1/5/99 reads as 0/1/2."""
+    return np.argsort(np.argsort(table.scores[column], kind="stable"))
+
+
+def distinct_values(table: Table, column: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return a ranked column's rising values, and each row's place among them, or -1."""
+    if column in table.scores:
+        places = level_places(table, column)
+        return np.arange(len(places), dtype=float), np.append(places, -1)[table.codes[column]]
+    values = np.require(table.values[column], requirements=["C", "W"])
+    return _number_values(values, np.argsort(values))
+
+
+@jit
+def _number_values(values: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    distinct, index, n = np.empty(len(values)), np.empty(len(values), dtype=np.int64), 0
+    for row in order:
+        if not math.isnan(values[row]) and (n == 0 or values[row] != distinct[n - 1]):
+            distinct[n] = values[row]
+            n += 1
+        index[row] = -1 if math.isnan(values[row]) else n - 1
+    return distinct[:n], index
+
+
+@bare_jit
+def _fill_smooth(
+    distinct: np.ndarray,
+    mass: np.ndarray,
+    cosines: np.ndarray,
+    scores: np.ndarray,
+    index: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Write the normal score, the cosines and, last, the value within [-1, 1] about its mean."""
+    mean = total = 0.0
+    for k in range(len(mass)):
+        total += mass[k]
+    for k in range(len(mass)):
+        mean += distinct[k] * (mass[k] / total)
+    unit = max(distinct[-1] / 2 - mean / 2, mean / 2 - distinct[0] / 2, 1e-300)
+    for row in range(len(index)):
+        i = index[row]
+        if i >= 0:
+            before, cosine = 1.0, cosines[i]
+            for k in range(1, len(out) - 1):
+                out[k, row] = cosine
+                before, cosine = cosine, 2 * cosines[i] * cosine - before
+            out[len(out) - 1, row] = (distinct[i] / 2 - mean / 2) / unit
+            out[0, row] = scores[i]
+
+
+def _gram(basis: Basis) -> np.ndarray:
+    """Return the products of all entries: smooth ones by BLAS, and indicators by counting."""
+    n_smooth, n_rows = np.diff(basis.first_smooth), len(basis.weights)
+    entries = np.arange(n_smooth.sum()) + np.repeat(
+        (basis.first - basis.first_smooth)[:-1], n_smooth
+    )
+    entries, gram = np.append(0, entries), np.zeros((basis.first[-1],) * 2)
+    counted = np.flatnonzero(np.diff(basis.first) > n_smooth)
+    dense, sums = (
+        np.zeros((len(entries),) * 2),
+        np.zeros((len(gram) * bool(len(counted)), len(entries))),
+    )
+    step = max(2**17 // len(entries), 1024)
+    for start in range(0, n_rows, step):
+        roots = np.sqrt(basis.weights[start : start + step])
+        block = np.empty((len(entries), len(roots)))
+        block[0] = roots
+        np.multiply(basis.smooth[:, start : start + step], roots, out=block[1:])
+        dense += block @ block.T
+        if len(counted):
+            _add_indicators(
+                basis, counted, start, np.ascontiguousarray((block * roots).T), sums, gram
+            )
+    if not len(counted):
+        return dense
+    gram[:, entries] = sums
+    gram[entries] = sums.T
+    gram[np.ix_(entries, entries)] = dense
+    return gram
+
+
+@jit
+def _add_indicators(
+    basis: Basis,
+    columns: np.ndarray,
+    start: int,
+    weighted: np.ndarray,
+    sums: np.ndarray,
+    gram: np.ndarray,
+) -> None:
+    """Add some rows' smooth entries to ``sums`` by indicator, and count pairs of indicators."""
+    first, first_smooth = basis.first, basis.first_smooth
+    ones = np.empty(len(columns), dtype=np.uintp)
+    for row in range(len(weighted)):
+        n_ones, values = 0, weighted[row]
+        for j in columns:
+            code = basis.codes[j, start + row]
+            entry = first[j] + first_smooth[j + 1] - first_smooth[j] + code
+            if code >= 0 and entry < first[j + 1]:
+                ones[n_ones] = entry
+                n_ones += 1
+                total, counts = sums[entry], gram[entry]
+                for k in range(len(values)):
+                    total[k] += values[k]
+                for k in range(n_ones):
+                    counts[ones[k]] += values[0]
+    for a in range(
+        len(gram) * (start + len(weighted) == len(basis.weights))
+    ):  # After the last row.
+        for b in range(a):
+            gram[b, a] = gram[a, b]

@@ -1,0 +1,116 @@
+"""Let the data say how each ranked column is best read: by value, by rank, or as labels."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Container
+
+import numpy as np
+
+from .._table import Table
+from ._additive import Room, centred_products, make_room
+from ._basis import CURVE, LINE, MAX_ENTRIES, WHOLE, Basis, make_basis
+from ._linear import DETERMINED, eliminate
+
+# A column is judged by how well this many of its closest associates predict it.
+_N_ASSOCIATES = 4
+# Ranks replace values if they add this many times as much to the log-likelihood. Ranks are a little
+# easier to predict even where values are right, as they trim the tails of the noise.
+_RANK_MARGIN = 1.1
+# An order is clearly, or likely, useless if the lead has less than these shares of the best score's
+# R-squared.
+_ORDER_SHARES = 0.75, 0.9
+# If this share of orders is clearly useless, whole numbers in the table tend to be codes. Then
+# the shortest scales lose their order too, and the short ones if it is likely useless.
+COMMON, _SHORTEST, _SHORT = 0.1, 4, 9
+
+
+def fit_basis(table: Table, most_entries: int = MAX_ENTRIES, by_value: Container = ()) -> Basis:
+    """Return the basis with each column's lead chosen, and orders that mean nothing dropped."""
+    basis = make_basis(table, most_entries)
+    n_smooth = np.diff(basis.first_smooth)
+    ranked = np.flatnonzero(n_smooth > 1)
+    if not len(basis.gram) or not len(ranked):
+        return basis
+    room = make_room(basis, _N_ASSOCIATES + 1)
+    findings = {
+        j: _explained(basis, room, j, others)
+        for j, others in zip(ranked.tolist(), _associates(basis, ranked), strict=True)
+    }
+    ordered = {j: _doubt_order(*found) for j, found in findings.items() if table.n_levels[j]}
+    codes_are_common = sum(clear for clear, _ in ordered.values()) > COMMON * len(ordered)
+    for j, found in findings.items():
+        clear, likely = ordered.get(j, (False, False))
+        if clear or (
+            codes_are_common and 0 < table.n_levels[j] <= (_SHORT if likely else _SHORTEST)
+        ):
+            basis.width[j, [LINE, CURVE]] = basis.width[j, WHOLE]
+        elif j in by_value or _values_will_do(*found):
+            entries = basis.first[j] + np.array([0, n_smooth[j] - 1])
+            rows = entries - basis.first[j] + basis.first_smooth[j]
+            basis.gram[entries] = basis.gram[entries[::-1]]
+            basis.gram[:, entries] = basis.gram[:, entries[::-1]]
+            basis.smooth[rows], basis.by_value[j] = basis.smooth[rows[::-1]], True
+    return basis
+
+
+def _associates(basis: Basis, columns: np.ndarray) -> np.ndarray:
+    """Return, for each column, the others whose entries are most correlated with its own."""
+    gram = basis.gram
+    means = gram[0] / gram[0, 0]
+    variances = np.maximum(gram.diagonal() - means * gram[0], DETERMINED)
+    closeness = np.empty((len(columns), len(basis.width)), dtype=np.float32)
+    for i, j in enumerate(columns.tolist()):
+        own = slice(basis.first[j], basis.first[j] + basis.width[j, CURVE])
+        squares = (gram[own] - means[own, None] * gram[0]) ** 2 / variances[own, None]
+        closeness[i] = np.maximum.reduceat(squares.max(axis=0) / variances, basis.first[:-1])
+        closeness[i, j] = -1
+    return np.argsort(-closeness, kind="stable")[:, : min(_N_ASSOCIATES, len(basis.width) - 1)]
+
+
+def _explained(
+    basis: Basis, room: Room, column: int, others: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, float, int]:
+    """Regress a column's smooth entries on other columns.
+
+    Return the lower triangles of their products and of the part that is explained, the rows'
+    weight and the number of slopes.
+    """
+    own, n_given = basis.first_smooth[column + 1] - basis.first_smooth[column], len(others)
+    room.columns[:n_given], room.widths[:n_given] = others, basis.width[others, WHOLE]
+    room.columns[n_given], room.widths[n_given] = column, own
+    size, n_rows, _, _ = centred_products(basis, room, n_given + 1, 0)
+    block = room.gram[size - own : size, size - own : size]
+    total = block.copy()
+    n_slopes = eliminate(room.gram, size, size - own)
+    return total, total - block, max(n_rows, 1.0), n_slopes
+
+
+def _values_will_do(total: np.ndarray, explained: np.ndarray, n_rows: float, n_slopes: int) -> bool:
+    """Say whether the values are nearly normal scores, or clearly about as well predicted."""
+    if total[-1, 0] ** 2 >= (0.99 - 3 / n_rows) * total[0, 0] * total[-1, -1]:
+        return True
+    of_ranks, of_values = (
+        -n_rows * math.log(max(1 - explained[a, a] / total[a, a], DETERMINED)) for a in (0, -1)
+    )
+    return 2 * n_slopes + 2 * math.log(n_rows) < of_ranks < _RANK_MARGIN * of_values
+
+
+def _doubt_order(
+    total: np.ndarray, explained: np.ndarray, n_rows: float, n_slopes: int
+) -> tuple[bool, bool]:
+    """Say whether other scores are clearly, and likely, better predicted than an order allows.
+
+    Behind a true order, the first canonical correlation is about the lead's, and the second
+    is less than the square of the first.
+    """
+    sizes, directions = np.linalg.eigh(total, "L")
+    kept = sizes > 1e-6 * sizes[-1]
+    if kept.sum() < 2 or not total[0, 0] > 0:
+        return False, False
+    whiten, lower = directions[:, kept] / np.sqrt(sizes[kept]), np.tril(explained, -1)
+    *_, second, first = np.linalg.eigvalsh(whiten.T @ (np.tril(explained) + lower.T) @ whiten)
+    by_chance = (math.sqrt(kept.sum()) + math.sqrt(n_slopes) + 1) ** 2 / n_rows
+    lead = explained[0, 0] / total[0, 0]
+    clear = lead < _ORDER_SHARES[0] * (first - by_chance) or second - by_chance > first**2
+    return clear, lead < _ORDER_SHARES[1] * first or second > first**2

@@ -1,0 +1,139 @@
+"""Send each question to the strata or to a regression, unless gaps leave it too few rows."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from ..._dependence._additive import Room, make_room
+from ..._dependence._basis import FEW_ENTRIES, is_ranked, normal_scores
+from ..._dependence._counting import Cells, Counter, level_masses, make_cells
+from ..._dependence._linear import complete_rows
+from ..._runtime import bare_jit
+from ..._table import MISSING, Table
+from .._base import TOO_FEW_ROWS, Batch, BoundTest, CITest
+from .._counts import BoundCounts, Logs
+from ._by_regression import Blocks, Work, make_blocks, make_work, test_by_regression
+from ._by_strata import Scores, Sums, make_sums, test_by_strata
+
+# With fewer rows than this to a stratum, a regression keeps more of the evidence.
+_ROWS_PER_STRATUM = 4
+# A set that leaves less than this share of the pair's rows must leave enough of them to show a
+# dependence with this share of the pair's own strength.
+_FEW_ROWS, _STRENGTH_KEPT = 1 / 3, 1 / 4
+
+
+class DefaultTest(CITest):
+    """What ``ci_test=None`` stands for."""
+
+    def _bind(self, table: Table, names: Sequence[str]) -> BoundTest:
+        return _BoundDefault(table)
+
+
+class _BoundDefault(BoundTest):
+    def __init__(self, table: Table):
+        self.table, self.counts = table, BoundCounts(table, pearson=False, full_dof=False)
+        self.seconds_per_test = 2e-6 + self.counts.seconds_per_test
+        masses, total = level_masses(table), table.weights.sum()
+        self.n_lacking = masses[:, 0] / total
+        shares = masses[:, 1:] / np.maximum(masses[:, 1:].sum(axis=1, keepdims=True), 1e-300)
+        self.scores = _score_levels(table, shares)
+        # The entropy is the log of the number of strata that the column effectively makes.
+        self.entropy = -(shares * np.log(np.maximum(shares, 1e-300))).sum(axis=1)
+        self.entropy[table.n_levels == 0] = np.inf
+        self.most_entropy = math.log(max(total / _ROWS_PER_STRATUM, 1))
+        if table.values:
+            self.seconds_per_test += self.n_lacking.mean() * table.n_rows * 1e-6
+            _ = self.blocks  # Once, rather than in each worker.
+        elif table.n_levels.sum() > FEW_ENTRIES:  # A basis would cost more than the whole search.
+            self.most_entropy = math.inf
+
+    @cached_property
+    def blocks(self) -> Blocks:
+        return make_blocks(self.table)
+
+    def run(self, batch: Batch, log_alpha: float) -> np.ndarray:
+        results = np.full(len(batch.sets), np.nan)
+        pair = np.repeat(np.arange(len(batch.x)), np.diff(batch.starts))
+        counted = np.isfinite(self.entropy[batch.x] + self.entropy[batch.y])[pair]
+        counted &= self.entropy[batch.sets].sum(axis=1) <= self.most_entropy
+        if batch.sets.size and self.n_lacking.any():
+            results[self._short_of_rows(batch, pair, log_alpha)] = TOO_FEW_ROWS
+        if counted.any():
+            counter, logs = self.counts.counter, self.counts.logs
+            scratch = make_cells(counter), make_sums(self.scores.values.shape[1])
+            _run_by_strata(counter, logs, self.scores, *scratch, batch, counted, log_alpha, results)
+        if not counted.all():
+            basis = self.blocks.basis
+            room, work = make_room(basis, batch.sets.shape[1] + 2), make_work(basis)
+            _run_by_regression(self.blocks, room, work, batch, log_alpha, results)
+        return results
+
+    def _short_of_rows(self, batch: Batch, pair: np.ndarray, log_alpha: float) -> list[int]:
+        """Return the sets whose gaps would hide the pair's dependence."""
+        table, lacking, short = self.table, self.n_lacking, []
+        at_least = 1 - lacking[batch.x] - lacking[batch.y]
+        doubtful = lacking[batch.sets].sum(axis=1) > (1 - _FEW_ROWS) * at_least[pair].clip(0)
+        for i in np.unique(pair[doubtful]).tolist():
+            x, y, start = int(batch.x[i]), int(batch.y[i]), batch.starts[i]
+            weights = table.weights * complete_rows(table, (x, y))
+            # A log p-value grows in proportion to the rows.
+            strength = min(self.run_one(x, y, ()), -1e-9) * _STRENGTH_KEPT
+            needed = min(_FEW_ROWS, log_alpha / strength) * weights.sum()
+            for s in start + np.flatnonzero(doubtful[start : batch.starts[i + 1]]):
+                if weights @ (table.codes[batch.sets[s]] != MISSING).all(axis=0) < needed:
+                    short.append(s)
+        return short
+
+
+def _score_levels(table: Table, shares: np.ndarray) -> Scores:
+    ranked, values = is_ranked(table), np.zeros(shares.shape)
+    ordered = [j for j in table.scores if ranked[j]]
+    for j in ordered:
+        values[j, : table.n_levels[j]] = table.scores[j]
+    order = values[ordered].argsort(kind="stable")
+    values[np.array(ordered, dtype=int)[:, None], order] = normal_scores(
+        np.take_along_axis(shares[ordered], order, axis=1)
+    )
+    values -= (shares * values).sum(axis=1, keepdims=True)
+    second, fourth = ((shares * values**power).sum(axis=1) for power in (2, 4))
+    kurtosis = np.maximum(fourth / np.maximum(second, 1e-100) ** 2 - 3, 0)
+    return Scores(values, np.where(ranked, kurtosis, -1.0))
+
+
+@bare_jit
+def _run_by_strata(
+    counter: Counter,
+    logs: Logs,
+    scores: Scores,
+    found: Cells,
+    sums: Sums,
+    batch: Batch,
+    counted: np.ndarray,
+    log_alpha: float,
+    results: np.ndarray,
+) -> None:
+    for pair in range(len(batch.x)):
+        x, y = batch.x[pair], batch.y[pair]
+        for s in range(batch.starts[pair], batch.starts[pair + 1]):
+            if counted[s] and math.isnan(results[s]):
+                results[s] = test_by_strata(counter, logs, scores, x, y, batch.sets[s], found, sums)
+                if results[s] > log_alpha:
+                    break
+
+
+@bare_jit
+def _run_by_regression(
+    blocks: Blocks, room: Room, work: Work, batch: Batch, log_alpha: float, results: np.ndarray
+) -> None:
+    """Answer what the strata left, up to each pair's first separating set."""
+    for pair in range(len(batch.x)):
+        x, y = batch.x[pair], batch.y[pair]
+        for s in range(batch.starts[pair], batch.starts[pair + 1]):
+            if math.isnan(results[s]):
+                results[s] = test_by_regression(blocks, x, y, batch.sets[s], log_alpha, room, work)
+            if results[s] > log_alpha:
+                break

@@ -1,0 +1,60 @@
+"""From several quadratic statistics to one p-value that holds its level on sparse data."""
+
+from __future__ import annotations
+
+import math
+import os
+
+import numpy as np
+
+from ..._runtime import bare_jit
+from .._base import UNINFORMATIVE
+from .._chi2 import chi2_log_sf
+
+BEN = float(os.environ.get("BEN", 1))
+
+
+@bare_jit
+def log_tail(statistic: float, dof: float, excess: float) -> float:
+    """Return the log p-value of a sum of ``dof`` squares whose variance is ``2 dof + excess``.
+
+    Rare values cause the excess. They make each term a Poisson count rather than a normal one,
+    so what lies beyond the mean is shrunk as Pearson's statistic is into the deviance.
+    """
+    if excess > 1e-6 and statistic > dof:
+        skew = excess / dof**BEN
+        u = math.sqrt(skew * (statistic - dof))
+        statistic = dof + 2 * ((1 + u) * math.log1p(u) - u) / skew
+    return chi2_log_sf(statistic, dof)
+
+
+@bare_jit
+def label_kurtosis(masses: np.ndarray) -> float:
+    """Return Mardia's excess kurtosis of a column's indicators, or 0 if it is negative."""
+    total = inverses = k = 0.0
+    for mass in masses:
+        if mass > 0:
+            total, inverses, k = total + mass, inverses + 1 / mass, k + 1
+    return max(total * inverses - k * k - 2 * k + 2, 0.0)
+
+
+@bare_jit
+def combine(log_ps: np.ndarray, shares: np.ndarray) -> float:
+    """Return the log p-value of the most surprising test, each having its share of the level.
+
+    This is Šidák's rule with weights. It is rounded to seven digits, as in ``rounded_log_sf``.
+    """
+    total, least = 0.0, math.inf
+    for i in range(len(shares)):
+        total += shares[i]
+    if total == 0:
+        return UNINFORMATIVE
+    for i in range(len(shares)):
+        if shares[i] > 0:
+            least = min(least, log_ps[i] - math.log(shares[i] / total))
+    if least > -20:
+        kept = 1.0
+        for i in range(len(shares)):
+            kept *= max(1 - shares[i] / total * math.exp(least), 0.0)
+        least = math.log1p(-kept)
+    return float(np.float32(least))
