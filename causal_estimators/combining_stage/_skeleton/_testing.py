@@ -59,7 +59,9 @@ class Tester:
             nodes = np.array(rows, dtype=np.int64).reshape(len(rows), size + 2)
             results[chosen] = self.test_each(nodes[:, 0], nodes[:, 1], nodes[:, 2:].copy())
             self.budget -= len(chosen)
-        unasked = [end for i in np.flatnonzero(np.isnan(results)) for end in questions[i][:2]]
+        unasked = [
+            end for i in np.flatnonzero(np.isnan(results)).tolist() for end in questions[i][:2]
+        ]
         self.unfinished = np.append(self.unfinished, np.array(unasked, dtype=np.int64))
         return results
 
