@@ -20,3 +20,13 @@ def unit_seconds(table: pd.DataFrame) -> float:
         warnings.simplefilter("ignore")  # It is not meant to converge.
         seconds = min(timed(model.fit, codes)[1] for _ in range(3))
     return 100 * seconds / model.n_iter_
+
+
+def gaussian(n_classes: int, n_init: int, seed: int = 0):
+    """Return StepMix's latent profile model, with a variance for each class and column."""
+    from stepmix import StepMix
+
+    quiet = {"verbose": 0, "progress_bar": 0}
+    return StepMix(
+        n_classes, measurement="gaussian_diag", n_init=n_init, random_state=seed, **quiet
+    )

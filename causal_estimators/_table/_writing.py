@@ -47,6 +47,8 @@ def fill_cells(X: Any, fills: dict[int, tuple[np.ndarray, np.ndarray]]) -> Any:
         cells[rows] = values.tolist()
         # A column of nulls alone has no type to keep.
         dtype = None if other[:, j].null_count() == len(cells) else other[:, j].dtype
+        if dtype is not None and dtype.is_integer() and values.dtype.kind == "f":
+            dtype = nw.Float64()
         column = nw.new_series(
             other.columns[j], cells.tolist(), dtype, backend=other.implementation
         )
@@ -56,6 +58,8 @@ def fill_cells(X: Any, fills: dict[int, tuple[np.ndarray, np.ndarray]]) -> Any:
 
 def _fill_pandas(column: pd.Series, rows: np.ndarray, values: np.ndarray) -> pd.Series:
     if isinstance(column.dtype, pd.CategoricalDtype):
+        if column.cat.ordered and column.cat.categories.dtype.kind + values.dtype.kind == "if":
+            return _fill_pandas(column.astype(float), rows, values)  # Means are no levels.
         column = column.cat.add_categories(pd.Index(values).difference(column.cat.categories))
     column = column.copy()
     try:

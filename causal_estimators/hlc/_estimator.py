@@ -26,7 +26,7 @@ from ._answers._latent_tree import LatentTree
 from ._answers._model import Model
 from ._answers._queries import FittedTreeQueries
 from ._fitting._convergence import Convergence, Solution
-from ._model._bins import Bins
+from ._measurement import read_measurement
 from ._model._identification import why_unidentified
 from ._model._tree import Tree, bic
 from ._search._learning import MAX_CELLS, Plan, Step, learn
@@ -54,6 +54,12 @@ class HLCEstimator(ClassifierMixin, TransformerMixin, FittedTreeQueries):
     n_states : int, dict or None, default=None
         The number of states of every latent variable, or ``{latent: int}`` for some of those in
         ``structure``. The rest are chosen by BIC.
+    measurement : str or dict, default="auto"
+        How a column depends on its latent. ``"auto"`` chooses each column's family by BIC, but with
+        ``n_states`` it leaves categorical columns as tables. ``"table"`` is the paper's model,
+        with numbers in bins. ``"ordinal"``, ``"count"`` or ``"gaussian"`` applies to every column
+        that it suits, and ``{column: family}`` to those named; the others are chosen as by
+        ``"auto"``.
     n_candidates : int, default=10
         The paper's K: how many moves at each latent get local EM in a step.
     supervised : bool, default=True
@@ -68,7 +74,7 @@ class HLCEstimator(ClassifierMixin, TransformerMixin, FittedTreeQueries):
     smoothing : float, default=0.1
         The number of imaginary rows that are spread evenly over each table of the model.
     max_bins : int, default=5
-        The number of quantile bins of a continuous column.
+        The number of quantile bins in which a continuous column is shown, or fitted as a table.
     tol : float, default=1e-10
         The final EM has converged when an iteration gains less than this for each row.
     max_iter : int, default=10000
@@ -88,6 +94,8 @@ class HLCEstimator(ClassifierMixin, TransformerMixin, FittedTreeQueries):
     ----------
     tree_ : LatentTree
         The tree.
+    measurement_ : dict
+        The family of each column of X, in the form that ``measurement`` takes.
     bic_score_ : float
         The paper's BIC on the training rows; higher is better.
     log_likelihood_ : float
@@ -132,6 +140,7 @@ class HLCEstimator(ClassifierMixin, TransformerMixin, FittedTreeQueries):
         structure: Any = "search",
         *,
         n_states: Any = None,
+        measurement: Any = "auto",
         n_candidates: int = 10,
         supervised: bool = True,
         conditional_weight: float = 1.5,
@@ -149,6 +158,7 @@ class HLCEstimator(ClassifierMixin, TransformerMixin, FittedTreeQueries):
     ):
         self.structure = structure
         self.n_states = n_states
+        self.measurement = measurement
         self.n_candidates = n_candidates
         self.supervised = supervised
         self.conditional_weight = conditional_weight
@@ -218,22 +228,22 @@ class HLCEstimator(ClassifierMixin, TransformerMixin, FittedTreeQueries):
         check_n_jobs(self.n_jobs)
 
     def _prepare(self, X: Any, y: Any, sample_weight: Any) -> Table:
-        """Return the distinct rows, sorted and binned, so that their order is forgotten."""
+        """Return the distinct rows, sorted, so that their order is forgotten."""
         table = self._learn_table(X, y, sample_weight, y_is_class=True)
         if copies := find_copies(table):
             groups = "; ".join(listed(self._schema.names[j] for j in group) for group in copies)
             warn(f"Copies but for labels or units, which a latent will have to explain: {groups}.")
-        table = table.patterns()[0]
-        self._bins = Bins.learn(table, self.max_bins)
-        return table.binned(self._bins.edges).patterns()[0] if table.values else table
+        return table.patterns()[0]
 
     def _search(
         self, table: Table, structure: Structure, deadline: float
     ) -> tuple[Solution, list[Step]]:
         has_classes = self._schema.has_target and table.n_levels[-1] > 1
+        has_sizes = self.n_states is not None
         plan = Plan(
             structure.edges,
             structure.rules,
+            read_measurement(self.measurement, self._schema, table, self.max_bins, has_sizes),
             int(self.n_candidates),
             float(self.effort),
             float(self.conditional_weight) if has_classes else 0.0,
@@ -259,6 +269,8 @@ class HLCEstimator(ClassifierMixin, TransformerMixin, FittedTreeQueries):
             tuple((names[parent], names[child]) for parent, child in edges),
             dict(zip(names[len(columns) :], model.n_states, strict=True)),
         )
+        features = columns[: self._schema.n_features]
+        self.measurement_ = {name: model.leaves[j].family for j, name in enumerate(features)}
         self.n_parameters_ = tree.dimension()
         if self._schema.has_target:
             self.classes_ = self._schema.sorted_labels(-1)
@@ -303,7 +315,7 @@ class HLCEstimator(ClassifierMixin, TransformerMixin, FittedTreeQueries):
         ndarray of shape (n_rows, total number of states)
             The posteriors, in the order of :meth:`get_feature_names_out`.
         """
-        table, latents = self._binned(X), self._model.latents
+        table, latents = self._rows(X), self._model.latents
         return self._model.infer(
             table, lambda beliefs: np.concatenate([beliefs.posteriors[h] for h in latents])
         )
@@ -343,8 +355,8 @@ class HLCEstimator(ClassifierMixin, TransformerMixin, FittedTreeQueries):
         if not self._schema.has_target:
             raise NotFittedError("This HLCEstimator was fitted without y, so it has no classes.")
         target = self._schema.n_features
-        chances = self._model.infer(self._binned(X), lambda beliefs: beliefs.predict(target))
-        return chances[:, label_order(self._values(target))]
+        chances = self._model.infer(self._rows(X), lambda beliefs: beliefs.predict(target))
+        return chances[:, label_order(self._labels(target))]
 
     @available_if(_is_supervised)
     def predict_log_proba(self, X: Any) -> np.ndarray:
@@ -397,7 +409,7 @@ class HLCEstimator(ClassifierMixin, TransformerMixin, FittedTreeQueries):
             Higher is better.
         """
         if y is None or not self.supervised:
-            table = self._binned(X, None, sample_weight).without_empty_rows()
+            table = self._rows(X, None, sample_weight).without_empty_rows()
             return self._model.log_likelihood(table) / table.weights.sum() if table.n_rows else 0.0
         predicted = self.predict(X).astype(object)
         truth = read_cells(*read_target(y, len(predicted)))

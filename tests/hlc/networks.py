@@ -6,7 +6,7 @@ import numpy as np
 
 from causal_estimators._table import Table
 from causal_estimators.hlc._answers._model import Model
-from causal_estimators.hlc._fitting._circuit import observe
+from causal_estimators.hlc._fitting._evidence import observe
 from tests.reference import latent_tree as oracle
 
 
@@ -25,7 +25,7 @@ def random_case(seed, missing=0.0, n_rows=30):
     shape = (3, 2, 6) if seed % 3 == 0 else (5, int(rng.integers(1, 4)), 3)
     parents, tables = oracle.random_network(rng, *shape)
     rows = oracle.draw(rng, parents, tables, n_rows, missing)
-    weights = rng.choice([0.5, 1.0, 1.0, 3.0], n_rows)
+    weights = np.sort(rng.choice([0.5, 1.0, 1.0, 3.0], n_rows))  # As evidence has them.
     return Model(parents, tables), rows, observe(as_table(rows, tables, weights))
 
 

@@ -9,7 +9,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, roc_auc_score
 
 from causal_estimators.hlc._fitting._circuit import Circuit
-from causal_estimators.hlc._search._classifier import blended_evidence
+from causal_estimators.hlc._fitting._evidence import observe
+from causal_estimators.hlc._search._classifier import blended_rows
 from tests.estimators import quick_tree, survey
 from tests.hlc.networks import as_table, random_case
 from tests.reference import latent_tree as oracle
@@ -24,7 +25,7 @@ def test_blended_rows_weigh_the_conditional_likelihood_as_enumeration_does(seed)
     chances, unlabelled = oracle.joint(model.parents, model.tables), rows.copy()
     unlabelled[:, -1] = -1
     both, alone = (oracle.log_probabilities(chances, each).sum() for each in (rows, unlabelled))
-    evidence = blended_evidence(as_table(rows, model.tables), 2.5)
+    evidence = observe(blended_rows(as_table(rows, model.tables), 2.5))
     found = Circuit(model.tree(), evidence, model.latents[0]).run_em(0.0, 1, 0.0)
     assert found == pytest.approx(both + 2.5 * (both - alone))
 

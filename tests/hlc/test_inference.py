@@ -5,7 +5,8 @@ import pytest
 
 from causal_estimators.hlc._answers._model import Model
 from causal_estimators.hlc._fitting._beliefs import Beliefs, Boundaries
-from causal_estimators.hlc._fitting._circuit import Circuit, observe
+from causal_estimators.hlc._fitting._circuit import Circuit
+from causal_estimators.hlc._fitting._evidence import observe
 from tests.hlc.networks import as_table, enumerated, planted, random_case
 from tests.reference import latent_tree as oracle
 
@@ -21,7 +22,7 @@ def test_a_latent_class_model_worked_by_hand():
     answer = np.array([[0.9, 0.1], [0.2, 0.8]])
     model = Model([2, 2, -1], [answer, answer, np.array([[0.25, 0.75]])])
     rows = np.array([[0, 0], [0, 1], [1, -1], [-1, -1]])
-    beliefs = Beliefs(model.tree(), observe(as_table(rows, model.tables)))
+    beliefs = Beliefs.about(model.tree(), as_table(rows, model.tables))
     np.testing.assert_allclose(np.exp(beliefs.log_probability), [0.2325, 0.1425, 0.625, 1])
     np.testing.assert_allclose(beliefs.posteriors[2][0], [27 / 31, 3 / 19, 0.04, 0.25])
 

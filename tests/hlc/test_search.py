@@ -9,7 +9,7 @@ import pytest
 from causal_estimators import HLCEstimator
 from causal_estimators.datasets import make_latent_tree_data
 from causal_estimators.hlc._answers._model import Model
-from causal_estimators.hlc._fitting._circuit import observe
+from causal_estimators.hlc._fitting._evidence import observe
 from causal_estimators.hlc._model import _edits
 from causal_estimators.hlc._search import _moves as moves
 from causal_estimators.hlc._search._climb import Fitted, Search, Settings
@@ -91,7 +91,7 @@ def test_every_learnt_tree_is_regular_and_its_statistics_add_up(seed):
     parents, tables = oracle.random_network(rng, int(rng.integers(3, 7)), 3, 4)
     rows = oracle.draw(rng, parents, tables, 300, missing=0.1 * (seed % 2))
     table = pd.DataFrame(rows).add_prefix("x").where(rows >= 0).dropna(how="all")
-    model = HLCEstimator(effort=0.1, random_state=seed).fit(table)
+    model = HLCEstimator(measurement="table", effort=0.1, random_state=seed).fit(table)
     tree = model.tree_
     sizes = table.nunique().to_dict() | tree.n_states
     assert oracle.is_regular(tree.structure, sizes)

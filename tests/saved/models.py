@@ -62,6 +62,13 @@ def array():
     return np.column_stack([X["a"], X["c"], X["d"].round(), y == "yes"]), None, None
 
 
+def measured():
+    """A count and an amount that is often zero, beside the mixed columns."""
+    X, y, _ = mixed()
+    amount = np.exp(X["d"]) * (X.index % 5 > 1)
+    return X.assign(n=np.exp(X["d"] / 1.5).astype(int), amount=amount), y, None
+
+
 def graph(**settings):
     return CombiningStageEstimator(**settings)
 
@@ -100,6 +107,8 @@ def cases():
         "tree_array": (1, array, tree(categorical_features="all", effort=0)),
         "tree_flat": (1, labels, tree(structure="latent_class", n_states=2, smoothing=0)),
         "tree_own": (1, mixed, tree(structure=own, n_states={"kind": 3})),
+        "tree_leaves": (2, measured, tree(effort=0, measurement={"c": "ordinal", "n": "count"})),
+        "tree_bins": (2, measured, tree(effort=0, measurement="table", tol=1e-6, max_iter=500)),
         "tree_unsupervised": (1, mixed, tree(supervised=False, effort=0)),
     }
 

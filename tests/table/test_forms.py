@@ -13,7 +13,7 @@ import pytest
 
 from causal_estimators import CombiningStageEstimator
 from causal_estimators.datasets import make_causal_data
-from tests.estimators import assert_same_fit, both, learnt, survey
+from tests.estimators import assert_same_fit, both, learnt, quick_tree, survey
 
 WORDS = np.array(["no", "ÿes, #1", '"<$maybe>"'], dtype=object)
 
@@ -74,6 +74,11 @@ GAPS = {
 }
 
 
+def unordered(make):
+    """A tree uses the order of whole numbers, which text lacks, unless its leaves are tables."""
+    return make(measurement="table") if make is quick_tree else make()
+
+
 def with_gaps(table):
     return table.mask(np.random.default_rng(0).random(table.shape) < 0.1)
 
@@ -84,7 +89,8 @@ def with_gaps(table):
 def test_every_form_gives_the_result_of_clean_codes(make, form):
     clean = survey()
     table = FORMS[form](clean)
-    assert_same_fit(make().fit(table), table, make().fit(clean), clean)
+    model, expected = (unordered(make).fit(each) for each in (table, clean))
+    assert_same_fit(model, table, expected, clean)
 
 
 @both
@@ -92,9 +98,9 @@ def test_every_form_gives_the_result_of_clean_codes(make, form):
 def test_every_kind_of_gap_is_a_gap_and_no_category(make, form):
     clean = with_gaps(survey())
     table = GAPS[form](clean)
-    model = make().fit(table)
+    model = unordered(make).fit(table)
     assert [len(labels) for labels in model.categories_] == [2, 2, 3, 3, 2]
-    assert_same_fit(model, table, make().fit(clean), clean)
+    assert_same_fit(model, table, unordered(make).fit(clean), clean)
 
 
 @both

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from scipy.special import entr, rel_entr
 
 from ..._runtime import public
 from ..._table import Table
+from .._model._leaves import mixed
 from .._model._tree import Tree
 from ._model import Model
 
@@ -44,6 +46,9 @@ class LatentDescription:
     classification : DataFrame
         P(assigned state | true state) on the training rows, with a row for each true state. None
         for a model that was saved in format 1, which did not record it.
+    means : DataFrame
+        The mean and standard deviation of each ordered or continuous column in each state. The rows
+        are ``(column, "mean")`` and ``(column, "std")``. Ordered labels count as 0, 1, 2, ...
     """
 
     latent: str
@@ -53,6 +58,7 @@ class LatentDescription:
     traits: pd.DataFrame
     entropy: float
     classification: pd.DataFrame | None = None
+    means: pd.DataFrame | None = None
 
     def __repr__(self) -> str:
         n_states, explained = len(self.sizes), self.information[self.information >= 0.005]
@@ -93,11 +99,21 @@ def assignment_statistics(model: Model, table: Table) -> tuple[np.ndarray, list[
     return doubts / table.weights.sum(), [each / each.sum(axis=1)[:, None] for each in counts]
 
 
+def bin_names(cuts: np.ndarray) -> list[str]:
+    """Name bins as intervals, with as few digits as tell their ends apart."""
+    for digits in range(4, 18):
+        ends = [f"{edge:.{digits}g}" for edge in (-np.inf, *cuts, np.inf)]
+        if len(set(ends)) == len(ends):
+            break
+    return [f"({low}, {high}]" for low, high in pairwise(ends)]
+
+
 def describe(
     tree: Tree,
     latent: int,
     names: Sequence[str],
     levels: Sequence[Mapping[int, Any]],
+    moments: Mapping[int, tuple[np.ndarray, np.ndarray]],
     mean_doubt: float,
     assignments: np.ndarray | None,
 ) -> LatentDescription:
@@ -125,6 +141,14 @@ def describe(
         names=["column", "level"],
     )
     states, prior_doubt = pd.RangeIndex(len(sizes), name="state"), entr(sizes).sum()
+    numeric, means = [j for j in columns if j in moments], []
+    for j in numeric:
+        (parent,) = tree.joints[j]
+        mean, variance = mixed(given[parent], *moments[j])
+        means += [mean, np.sqrt(variance)]
+    statistics = pd.MultiIndex.from_product(
+        [[names[j] for j in numeric], ["mean", "std"]], names=["column", "statistic"]
+    )
     fields = ["state", "column", "level", "probability", "overall"]
     return LatentDescription(
         names[latent],
@@ -138,4 +162,5 @@ def describe(
         None
         if assignments is None
         else pd.DataFrame(assignments, states, states.rename("assigned"), copy=True),
+        pd.DataFrame(means, statistics, states, dtype=float),
     )

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from ..._saving import State
 from ..._table import Table
 from .._fitting._beliefs import Beliefs
-from .._fitting._circuit import observe
+from .._model._leaves import FreeTable, Leaf, leaf_from_state, leaf_to_state
 from .._model._tree import Tree
 
 # Rows are taken in batches of about this many messages, to bound memory.
@@ -22,11 +22,13 @@ class Model:
     """A rooted latent tree.
 
     The columns come first, then the root, then the other latents, each after its parent.
-    ``tables[node]`` is P(node | parent), with one row for the root, whose parent is -1.
+    ``tables[node]`` is P(node | parent), with one row for the root, whose parent is -1. For
+    a column, ``leaves`` says how to read that table.
     """
 
     parents: list[int]
     tables: list[np.ndarray]
+    leaves: dict[int, Leaf] = field(default_factory=dict)
 
     @classmethod
     def from_tree(cls, tree: Tree, root: int | None = None) -> tuple[Model, list[int]]:
@@ -57,14 +59,17 @@ class Model:
             else:
                 table = tree.conditional(parents[node], node)[order[parents[node]]]
             tables.append(np.ascontiguousarray(table[:, order.get(node, slice(None))]))
-        return cls([number.get(parents.get(node, -1), -1) for node in nodes], tables), latents
+        numbered = [number.get(parents.get(node, -1), -1) for node in nodes]
+        return cls(numbered, tables, dict(tree.leaves)), latents
 
     def to_state(self) -> State:
-        return {"parents": self.parents, "tables": self.tables}
+        leaves = [leaf_to_state(self.leaves[j]) for j in range(len(self.leaves))]
+        return {"parents": self.parents, "tables": self.tables, "leaves": leaves}
 
     @classmethod
     def from_state(cls, state: State) -> Model:
-        return cls(state["parents"], state["tables"])
+        leaves = dict(enumerate(map(leaf_from_state, state["leaves"])))
+        return cls(state["parents"], state["tables"], leaves)
 
     @property
     def latents(self) -> range:
@@ -80,7 +85,7 @@ class Model:
         return [*self.latents, *range(self.latents[0])]
 
     def tree(self) -> Tree:
-        tree, (root, *others) = Tree(), self.downward
+        tree, (root, *others) = Tree(self.leaves), self.downward
         tree.latents = list(self.latents)
         marginals = {root: self.tables[root][0]}
         for node in others:
@@ -89,12 +94,17 @@ class Model:
             marginals[node] = joint.sum(axis=0)
         return tree
 
+    def shown(self) -> Model:
+        """Return the model with every column as a table over its levels or bins."""
+        tables = [leaf.shown(self.tables[j]) for j, leaf in self.leaves.items()]
+        return Model(self.parents, tables + self.tables[len(tables) :])
+
     def beliefs(self, table: Table) -> Iterator[Beliefs]:
         """Yield the beliefs about each batch of rows."""
         tree = self.tree()
         n_rows = max(1, _BATCH // sum(tree.sizes.values()))
         for rows in np.split(np.arange(table.n_rows), range(n_rows, table.n_rows, n_rows)):
-            yield Beliefs(tree, observe(table.take_rows(rows)))
+            yield Beliefs.about(tree, table.take_rows(rows))
 
     def infer(self, table: Table, question: Callable[[Beliefs], np.ndarray]) -> np.ndarray:
         """Return the answer for each row. ``question`` has the rows last; the result, first."""
@@ -107,12 +117,12 @@ class Model:
         return float((self.log_probability(table) * table.weights).sum())
 
     def sample(self, n_rows: int, rng: np.random.RandomState) -> list[np.ndarray]:
-        """Return codes for each column, drawn from the root down."""
-        codes = {-1: np.zeros(n_rows, dtype=np.intp)}
+        """Return each column's codes, or numbers if its leaf reads those, from the root down."""
+        cells = {-1: np.zeros(n_rows)}
         for node in self.downward:
-            given, chance = codes[self.parents[node]], rng.uniform(size=n_rows)
-            codes[node] = np.empty(n_rows, dtype=np.intp)
+            given, chances = cells[self.parents[node]], rng.uniform(size=n_rows)
+            leaf = self.leaves.get(node) or FreeTable(self.tables[node].shape[1])
+            cells[node] = np.empty(n_rows, dtype=float if leaf.reads_numbers else np.intp)
             for state, row in enumerate(self.tables[node]):
-                rows = given == state
-                codes[node][rows] = np.searchsorted(row.cumsum()[:-1], chance[rows], side="right")
-        return [codes[column] for column in range(self.latents[0])]
+                cells[node][given == state] = leaf.quantile(row, chances[given == state])
+        return [cells[column] for column in range(self.latents[0])]

@@ -1,28 +1,69 @@
-"""The picture of a latent variable: how likely each level is in each of its states."""
+"""The picture of a latent variable: each state's means, or how likely each level is in it."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from .._model._leaves import mixed
 from ._description import LatentDescription
 
 _MAX_LEVELS = 12
 _ROW_INCHES, _STATE_INCHES = 0.24, 0.62
 
 
-def plot_profile(description: LatentDescription, max_columns: int, ax: Any) -> Any:
-    """Draw a shaded table, with a band of rows for each of the columns that say most."""
+def plot_profile(
+    description: LatentDescription, names: Sequence[str], max_columns: int, ax: Any
+) -> Any:
+    """Draw the columns that say most. ``names`` has all columns, in the table's order."""
     try:
         import matplotlib.pyplot as plt
     except ImportError as error:
         raise ImportError("Plots need matplotlib: pip install 'causal-estimators[plot]'") from error
 
+    columns, means = list(description.information.index[:max_columns]), description.means
+    if columns and means is not None and set(columns) <= set(means.index.unique("column")):
+        return _draw_means(plt, description, [name for name in names if name in columns], ax)
+    return _draw_levels(plt, description, columns, ax)
+
+
+def _draw_means(plt: Any, description: Any, columns: list[str], ax: Any) -> Any:
+    """Draw a line for each state: on the columns' own scale if they share one, else in z-scores."""
+    sizes, unit = description.sizes, "mean"
+    means, spreads = (
+        description.means.xs(name, level="statistic").loc[columns].to_numpy()
+        for name in ("mean", "std")
+    )
+    levels = [set(description.profile.loc[column].index) for column in columns]
+    if not all(own <= max(levels, key=len) for own in levels):
+        overall, variance = mixed(sizes.to_numpy(), means, spreads**2)
+        means = (means - overall[:, None]) / np.sqrt(variance)[:, None]
+        unit = "mean, in standard deviations from that of all rows"
+    if ax is None:
+        size = (max(5.5, 2.5 + 0.35 * len(columns)), 4.0)
+        ax = plt.subplots(figsize=size, layout="constrained")[1]
+    colours = plt.get_cmap("viridis")(np.linspace(0, 0.85, len(sizes)))
+    for rank, state in enumerate(np.argsort(means.mean(axis=0), kind="stable")):
+        label, marker = f"{state} ({sizes[state]:.1%})", "os^Dv"[rank % 5]
+        ax.plot(means[:, state], marker=marker, color=colours[rank], label=label)
+    slant = {"rotation": 40, "ha": "right"} if max(map(len, columns)) > 4 else {}
+    ax.set_xticks(range(len(columns)), columns, size=9, parse_math=False, **slant)
+    ax.set_ylabel(unit, size=9)
+    ax.legend(
+        title="state", reverse=True, frameon=False, loc="center left", bbox_to_anchor=(1, 0.5)
+    )
+    ax.set_title(f"Means in each state of {description.latent}", size=11, parse_math=False)
+    return ax
+
+
+def _draw_levels(plt: Any, description: LatentDescription, columns: list[str], ax: Any) -> Any:
+    """Draw a shaded table, with a band of rows for each column."""
     sizes, profile = description.sizes, description.profile
     rows: list[int] = []
     starts = []
-    for column in description.information.index[:max_columns]:
+    for column in columns:
         own = np.flatnonzero(profile.index.get_level_values("column") == column)
         starts.append(len(rows))
         rows += sorted(own[np.argsort(-profile.to_numpy()[own].max(axis=1))[:_MAX_LEVELS]])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,13 +12,13 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from ..._base import TableEstimator, check_integer
-from ..._table import Table, fill_cells, listed
+from ..._table import MISSING, Table, encode_table, fill_cells, listed, warn
 from ..._table._reading import as_table, read_cells, split_columns
 from ...graph._pgmpy import discrete_network
 from .._fitting._beliefs import Beliefs
-from .._model._bins import Bins
+from .._model._leaves import Binned, Numeric, holds_numbers, mixed
 from .._model._tree import bic
-from ._description import Descriptions, LatentDescription, describe
+from ._description import Descriptions, LatentDescription, bin_names, describe
 from ._latent_tree import LatentTree
 from ._model import Model
 from ._profile import plot_profile
@@ -26,37 +27,57 @@ from ._profile import plot_profile
 class FittedTreeQueries(TableEstimator):
     """The part of ``HLCEstimator`` that only reads the model."""
 
-    _parts: ClassVar = {**TableEstimator._parts, "_model": Model, "_bins": Bins}
+    _parts: ClassVar = {**TableEstimator._parts, "_model": Model}
     _arrays = ("_doubts", "_assignments")
 
     _model: Model
-    _bins: Bins
     _doubts: np.ndarray
     _assignments: Sequence[np.ndarray | None]
     tree_: LatentTree
     n_parameters_: int
     random_state: Any
 
-    def _binned(self, X: Any, y: Any = None, sample_weight: Any = None) -> Table:
-        return self._encode(X, y, sample_weight).binned(self._bins.edges)
+    def _rows(self, X: Any, y: Any = None, sample_weight: Any = None) -> Table:
+        """Encode new rows. A count or a measurement is a number, whether or not ``fit`` saw it."""
+        check_is_fitted(self)
+        numeric = {j: leaf for j, leaf in self._model.leaves.items() if isinstance(leaf, Numeric)}
+        labels = [None if j in numeric else each for j, each in enumerate(self._schema.labels)]
+        table = encode_table(self, replace(self._schema, labels=labels), X, y, sample_weight)
+        for j, leaf in numeric.items():
+            values = table.values[j]
+            if (refused := ~np.isnan(values) & ~leaf.accepts(values)).any():
+                warn(
+                    f"Column '{self._schema.names[j]}' is a {leaf.family}, so these values count "
+                    f"as missing: {listed(np.unique(values[refused]))}."
+                )
+                values[refused], table.codes[j, refused] = np.nan, MISSING
+        return table
+
+    def _labels(self, column: int) -> np.ndarray:
+        """Return the user's label for each code, or the name of each bin."""
+        labels, leaf = self._schema.labels[column], self._model.leaves[column]
+        if labels is None:
+            assert isinstance(leaf, Binned | Numeric)
+            return np.array(bin_names(leaf.cuts), dtype=object)
+        return labels
 
     def _levels(self, column: int) -> dict[int, Any]:
-        """Map a column's codes to the user's labels, in the order of the labels."""
-        labels = self._schema.labels[column]
-        if labels is None:
-            return dict(enumerate(self._bins.labels(column)))
-        order = self._schema.order(column)
+        """Map a column's codes to their labels, in the order to show them."""
+        labels, is_binned = self._labels(column), self._schema.labels[column] is None
+        order = np.arange(len(labels)) if is_binned else self._schema.order(column)
         return dict(zip(order.tolist(), labels[order].tolist(), strict=True))
 
-    def _values(self, column: int) -> np.ndarray:
-        """Return the cell that each code of a column stands for."""
-        labels = self._schema.labels[column]
-        if labels is None:
-            return self._bins.means[column]
-        return labels if len(labels) else np.array([np.nan])
+    def _moments(self, column: int) -> tuple[np.ndarray, np.ndarray] | None:
+        """Return an ordered or continuous column's mean and variance in each state."""
+        table, scores = self._model.tables[column], self._schema.scores.get(column)
+        own = self._model.leaves[column].moments(table)
+        return own if own is not None or scores is None else mixed(table, scores, 0.0)
 
     def score_samples(self, X: Any, y: Any = None) -> np.ndarray:
-        """Return the log-probability of each row; for a continuous cell, that of its bin.
+        """Return the log-likelihood of each row: a density in continuous cells, else a mass.
+
+        Scores so compare across ``measurement`` and ``max_bins``. This corrects the first release,
+        which scored the bin of a continuous cell, as the models that it saved still do.
 
         Parameters
         ----------
@@ -68,9 +89,9 @@ class FittedTreeQueries(TableEstimator):
         Returns
         -------
         ndarray of shape (n_rows,)
-            Finite log-probabilities.
+            Finite log-likelihoods.
         """
-        table = self._binned(X, y)
+        table = self._rows(X, y)
         return self._model.log_probability(table)
 
     def bic(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
@@ -86,7 +107,7 @@ class FittedTreeQueries(TableEstimator):
         float
             -2 log-likelihood + ``n_parameters_`` log N.
         """
-        table = self._binned(X, y, sample_weight).without_empty_rows()
+        table = self._rows(X, y, sample_weight).without_empty_rows()
         if not table.n_rows:
             raise ValueError("X has no rows with a usable value.")
         return -2 * bic(self._model.log_likelihood(table), self.n_parameters_, table.weights.sum())
@@ -104,7 +125,7 @@ class FittedTreeQueries(TableEstimator):
         float
             -2 log-likelihood + 2 ``n_parameters_``.
         """
-        table = self._binned(X, y, sample_weight)
+        table = self._rows(X, y, sample_weight)
         return 2 * (self.n_parameters_ - self._model.log_likelihood(table))
 
     def predict_states(self, X: Any) -> pd.DataFrame:
@@ -120,14 +141,14 @@ class FittedTreeQueries(TableEstimator):
         DataFrame of shape (n_rows, n_latents)
             State numbers, under the latents' names and with the index of X if it has one.
         """
-        table, latents = self._binned(X), self._model.latents
+        table, latents = self._rows(X), self._model.latents
         states = self._model.infer(
             table, lambda beliefs: np.array([beliefs.posteriors[h].argmax(axis=0) for h in latents])
         )
         index = X.index if isinstance(X, pd.DataFrame) else None
         return pd.DataFrame(states, index, list(self.tree_.latents))
 
-    def impute(self, X: Any) -> Any:
+    def impute(self, X: Any, *, strategy: str = "most_frequent") -> Any:
         """Fill in missing cells, each from the rest of its row.
 
         A categorical cell gets its likeliest label, and a continuous one its expected value.
@@ -137,29 +158,45 @@ class FittedTreeQueries(TableEstimator):
         ----------
         X : frame, array or list of rows
             The rows.
+        strategy : "most_frequent" or "mean", default="most_frequent"
+            ``"mean"`` gives ordered whole numbers, such as ratings, their expected value too.
 
         Returns
         -------
         frame, array or list of rows
             A copy of X, of the same kind.
         """
-        table, schema, means = self._binned(X), self._schema, self._bins.means
-        gaps = {}
+        if strategy not in ("most_frequent", "mean"):
+            raise ValueError(f"strategy must be 'most_frequent' or 'mean', got {strategy!r}.")
+        table, schema, model = self._rows(X), self._schema, self._model
+        gaps, means, chances = {}, {}, {}
         for j, column in enumerate(split_columns(as_table(X))):
             rows = np.flatnonzero(read_cells(schema.names[j], column).index == 0)
-            if len(rows) and self._levels(j):
-                gaps[j] = rows
+            if not len(rows) or not self._levels(j):
+                continue
+            gaps[j], leaf = rows, model.leaves[j]
+            wants_mean = schema.labels[j] is None or (
+                strategy == "mean" and holds_numbers(schema, j)
+            )
+            if wants_mean and (moments := self._moments(j)):
+                means[j] = moments[0]
+            else:
+                cells = schema.scores[j] if leaf.reads_numbers else np.arange(leaf.size)
+                chances[j] = np.exp(leaf.log_density(model.tables[j], cells))
         if not gaps:
             return fill_cells(X, {})
 
-        def guess(beliefs: Beliefs) -> np.ndarray:
-            chances = ((j, beliefs.predict(j)) for j in gaps)
-            return np.array([means[j] @ p if j in means else p.argmax(axis=0) for j, p in chances])
+        def guess(beliefs: Beliefs, j: int) -> np.ndarray:
+            posterior = beliefs.posteriors[model.parents[j]]
+            if j in means:
+                return np.einsum("s,sr->r", means[j], posterior)
+            return np.einsum("sk,sr->kr", chances[j], posterior).argmax(axis=0)
 
-        guesses, fills = self._model.infer(table, guess), {}
+        guesses = model.infer(table, lambda beliefs: np.array([guess(beliefs, j) for j in gaps]))
+        fills = {}
         for (j, rows), column in zip(gaps.items(), guesses.T, strict=True):
             cells = column[rows]
-            fills[j] = rows, cells if j in means else self._values(j)[cells.astype(np.intp)]
+            fills[j] = rows, cells if j in means else self._labels(j)[cells.astype(np.intp)]
         return fill_cells(X, fills)
 
     def sample(self, n_samples: int = 1, *, random_state: Any = None) -> pd.DataFrame:
@@ -176,14 +213,19 @@ class FittedTreeQueries(TableEstimator):
         -------
         DataFrame of shape (n_samples, n_columns)
             Rows with the user's labels; the class, if the model has one, is the last column. A
-            continuous cell is the mean of its bin, and a column that was left out is empty.
+            cell of a binned column is the mean of its bin, and a column that was left out is empty.
         """
         check_is_fitted(self)
         check_integer(n_samples, "n_samples", 1)
         rng = check_random_state(self.random_state if random_state is None else random_state)
-        codes = self._model.sample(n_samples, rng)
-        names = enumerate(self._schema.names)
-        return pd.DataFrame({name: self._values(j)[codes[j]] for j, name in names})
+        columns = self._model.sample(n_samples, rng)
+        for j, leaf in self._model.leaves.items():
+            if not leaf.reads_numbers:
+                labels = self._labels(j)
+                columns[j] = (labels if len(labels) else np.array([np.nan]))[columns[j]]
+            elif isinstance(leaf, Numeric) and leaf.is_whole:
+                columns[j] = columns[j].astype(np.int64)
+        return pd.DataFrame(dict(zip(self._schema.names, columns, strict=True)))
 
     def describe(
         self, latent: str | None = None
@@ -207,27 +249,37 @@ class FittedTreeQueries(TableEstimator):
         return self._describe([latent])[latent]
 
     def _describe(self, latents: Any) -> dict[str, LatentDescription]:
-        tree, known, columns = self._model.tree(), self.tree_.latents, self._schema.names
+        tree, known, columns = self._model.shown().tree(), self.tree_.latents, self._schema.names
         names, levels = [*columns, *known], [self._levels(j) for j in range(len(columns))]
+        moments = {j: own for j in range(len(columns)) if (own := self._moments(j))}
         found = {}
         for latent in latents:
             if latent not in known:
                 raise ValueError(f"There is no latent named {latent!r}, only {listed(known)}.")
             i = known.index(latent)
             found[latent] = describe(
-                tree, len(columns) + i, names, levels, self._doubts[i], self._assignments[i]
+                tree,
+                len(columns) + i,
+                names,
+                levels,
+                moments,
+                self._doubts[i],
+                self._assignments[i],
             )
         return found
 
     def plot_profile(self, latent: str, *, max_columns: int = 6, ax: Any = None) -> Any:
-        """Draw how likely each level of some columns is in each state of a latent variable.
+        """Draw what sets the states of a latent variable apart.
+
+        If the columns are all ordered or continuous, each state is a line through its means.
+        Otherwise a shaded table shows how likely each level is in each state.
 
         Parameters
         ----------
         latent : str
             One of ``tree_.latents``.
         max_columns : int, default=6
-            How many columns to show, by falling mutual information. Each shows up to 12 levels.
+            How many columns to show, by falling mutual information. Up to 12 levels of each.
         ax : matplotlib Axes, default=None
             Where to draw. By default, a new figure of a fitting size.
 
@@ -238,7 +290,7 @@ class FittedTreeQueries(TableEstimator):
         """
         check_is_fitted(self)
         check_integer(max_columns, "max_columns", 1)
-        return plot_profile(self._describe([latent])[latent], max_columns, ax)
+        return plot_profile(self._describe([latent])[latent], self._schema.names, max_columns, ax)
 
     def to_pgmpy(self) -> Any:
         """Return the model as a fitted pgmpy network, with its latents marked.
@@ -246,11 +298,12 @@ class FittedTreeQueries(TableEstimator):
         Returns
         -------
         DiscreteBayesianNetwork
-            The same distribution, with the user's labels; those of a continuous column are its
-            intervals. Columns that ``fit`` left out or found empty are absent.
+            The same distribution, with the user's labels; a continuous column comes in
+            its ``max_bins`` intervals, and a count in the levels that ``fit`` saw. Columns that
+            ``fit`` left out or found empty are absent.
         """
         check_is_fitted(self)
-        model, names = self._model, [*self._schema.names, *self.tree_.latents]
+        model, names = self._model.shown(), [*self._schema.names, *self.tree_.latents]
         labels, families = {}, {}
         for node in model.downward:
             table, parent = model.tables[node], model.parents[node]

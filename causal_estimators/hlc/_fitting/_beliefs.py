@@ -6,8 +6,10 @@ from collections.abc import Collection
 
 import numpy as np
 
+from ..._table import Table
 from .._model._tree import Tree
-from ._circuit import Circuit, Evidence, Source
+from ._circuit import Circuit
+from ._evidence import Evidence, Source, question
 from ._layout import padded, to_planes
 
 
@@ -38,6 +40,14 @@ class Beliefs:
             table = tree.conditional(self.parents[latent], latent)
             below = messages[latent].below.take(messages[latent].patterns, axis=1)
             self.posteriors[latent] = _through(table.T, self._cavity(latent)) * below
+
+    @staticmethod
+    def about(tree: Tree, table: Table) -> Beliefs:
+        """Return the beliefs about any rows, in their order."""
+        asked, evidence, base = question(tree, table)
+        beliefs = Beliefs(asked, evidence)
+        beliefs.log_probability += base
+        return beliefs
 
     def _cavity(self, latent: int) -> np.ndarray:
         """Return the posterior of a latent's parent, divided by that latent's message to it."""
@@ -96,4 +106,6 @@ class Boundaries(Beliefs):
                 if other not in latents:
                     is_child = self.parents.get(other) == latent
                     sources[other] = self._upward[other] if is_child else self._downward[latent]
-        return Evidence(self._index, self._values, sources, self.evidence.weights)
+        return Evidence(
+            self._index, self._values, sources, self.evidence.weights, self.evidence.base
+        )

@@ -4,28 +4,20 @@ from __future__ import annotations
 
 import math
 import time
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from ..._table import Table
+from .._model._leaves import GIVEN
 from .._model._tree import Tree
 from . import _kernels
-from ._layout import NODE, PROGRESS, find_patterns, from_planes, to_planes
+from ._evidence import Evidence
+from ._layout import NODE, PROGRESS, find_patterns, from_planes
 
 # Passes over this many numbers take about a quarter of a second; Ctrl-C acts between them.
 _WORK_PER_CALL = 10**8
-
-
-class Source(NamedTuple):
-    """Where the messages of one leaf are."""
-
-    row: int  # The row of the index that gives each data row's pattern.
-    n_patterns: int
-    start: int  # Where its messages start in the values.
-    n_blank: int = 0  # 1 for a column, whose pattern 0 is a missing cell.
-    offset: float = 0.0  # The weighted sum of the log factors taken out of its messages.
+# Newton steps that bring the table which a move gives an ordinal leaf into its family.
+_FIRST_STEPS = 3
 
 
 class Message(NamedTuple):
@@ -36,27 +28,6 @@ class Message(NamedTuple):
     shifts: np.ndarray  # For each row, the log of the factor that was taken out at this latent.
 
 
-@dataclass(frozen=True)
-class Evidence:
-    """What each weighted row says about the leaves of a tree."""
-
-    index: np.ndarray
-    values: np.ndarray
-    sources: dict[int, Source]
-    weights: np.ndarray
-
-
-def observe(table: Table) -> Evidence:
-    """Return columns as evidence. A missing cell is a pattern that fits every level."""
-    n_levels, parts, starts, end = table.n_levels, [], {}, 0
-    for size in np.unique(n_levels).tolist():
-        parts.append(to_planes(np.hstack([np.ones((size, 1)), np.eye(size)])))
-        starts[size], end = end, end + len(parts[-1])
-    sources = {j: Source(j, size + 1, starts[size], 1) for j, size in enumerate(n_levels.tolist())}
-    index = np.ascontiguousarray(table.codes + 1, dtype=np.uint32)
-    return Evidence(index, np.concatenate(parts), sources, np.array(table.weights))
-
-
 class Circuit:
     """A tree, rooted and laid out for the kernels over the patterns of some evidence."""
 
@@ -64,18 +35,18 @@ class Circuit:
     n_iter: int
 
     def __init__(self, tree: Tree, evidence: Evidence, root: int):
-        self.evidence, self.latents = evidence, tree.latents
+        self.evidence, self.latents, self.leaves = evidence, tree.latents, tree.leaves
         self.edges = list(tree.walk(root))
         self.order = [root] + [child for _, child in self.edges]
         fields = np.zeros((len(self.order), NODE.itemsize // 8), dtype=np.int64)
-        rows, self.offset, inner = [], 0.0, set(tree.latents)
+        rows, self.offset, inner = [], evidence.base, set(tree.latents)
         for node in self.order:
             if node in inner:
-                rows.append((tree.sizes[node], len(tree.joints[node]) - (node != root), 0, 0, 0, 0))
+                rows.append((tree.sizes[node], len(tree.joints[node]) - (node != root), *[0] * 6))
             else:
-                rows.append((tree.sizes[node], 0, *evidence.sources[node][:4]))
+                rows.append((tree.sizes[node], 0, *evidence.sources[node][:6]))
                 self.offset += evidence.sources[node].offset
-        fields[:, :6] = rows
+        fields[:, :8] = rows
         self.nodes = fields.view(NODE)[:, 0]
 
         n_rows = len(evidence.weights)
@@ -88,14 +59,18 @@ class Circuit:
         self.size = n_work + 2 * int(self.nodes["n_patterns"] @ self.nodes["degree"])
         self.work_done = 0
         joints = [tree.joints[parent][child] for parent, child in self.edges]
-        self.tables = np.concatenate([tree.marginal(root), *joints], axis=None)
+        self._start_from(np.concatenate([tree.marginal(root), *joints], axis=None))
+
+    def _start_from(self, joints: np.ndarray) -> None:
+        self.tables = joints.copy()
         _kernels.normalise(self.nodes, self.tables)
+        _kernels.restrict(self.nodes, self.evidence.values, joints, self.tables, _FIRST_STEPS)
 
     def randomise(self, rng: np.random.Generator) -> None:
         """Put new random tables in the place of the present ones."""
-        self.tables = rng.exponential(size=len(self.tables))
-        self.tables[: self.nodes["size"][0]] = 1.0
-        _kernels.normalise(self.nodes, self.tables)
+        joints = rng.exponential(size=len(self.tables))
+        joints[: self.nodes["size"][0]] = 1.0
+        self._start_from(joints)
 
     def collect(self) -> dict[int, Message]:
         """Return each latent's message towards the root, from the root down."""
@@ -106,6 +81,9 @@ class Circuit:
                 n, patterns = node["n_patterns"], self.index[node["index"]]
                 below = from_planes(self.work[node["below"] :], node["size"], n)
                 messages[latent] = Message(below, patterns, self.work[node["shift"] :][patterns])
+            elif node["kind"] >= GIVEN:
+                shifts = messages[self.order[node["parent"]]].shifts
+                shifts += self.work[node["shift"] :][self.evidence.index[node["index"]]]
         return messages
 
     def run_em(
@@ -137,7 +115,7 @@ class Circuit:
 
     def tree(self) -> Tree:
         """Return the tree with the tables as they now are."""
-        tree, sizes = Tree(), self.nodes["size"].tolist()
+        tree, sizes = Tree(self.leaves), self.nodes["size"].tolist()
         tree.latents = list(self.latents)
         end = sizes[0]
         marginals = {self.order[0]: self.tables[:end]}

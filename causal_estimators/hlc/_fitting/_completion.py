@@ -8,7 +8,7 @@ import numpy as np
 
 from ..._runtime import jit
 from ._beliefs import Boundaries
-from ._circuit import Evidence
+from ._evidence import Evidence
 from ._lanes import LANES, load, plus, splat, store, times
 
 
@@ -16,7 +16,12 @@ def contingency(evidence: Evidence, a: int, b: int) -> np.ndarray:
     """Return the counts of two columns, over the rows that have both."""
     counts = np.zeros((evidence.sources[a].n_patterns, evidence.sources[b].n_patterns))
     _count_pair(evidence.index[a], evidence.index[b], evidence.weights, counts)
-    return counts[1:, 1:]
+    counts = counts[1:, 1:]
+    if a in evidence.statistics:
+        counts = np.einsum("ip,pq->iq", evidence.statistics[a], counts)
+    if b in evidence.statistics:
+        counts = np.einsum("iq,jq->ij", counts, evidence.statistics[b])
+    return counts
 
 
 def dependence(counts: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .._model._tree import Tree
-from ._circuit import Circuit, Evidence
+from ._circuit import Circuit
+from ._evidence import Evidence
 
 # A random start gets this many iterations, and stops at this gain for each row. The best share
 # of the starts then go on to convergence.

@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 from ..._runtime import jit
+from .._model._leaves import GIVEN, HEADER, LEAST_LOG, ORDINAL, coefficients, fit_ordinal
 from ._lanes import LANES, load, over, plus, splat, store, times, total
 from ._layout import SCRATCH
 
@@ -48,6 +49,32 @@ def _apply_table(
 
 
 @jit
+def _link(node: np.void, values: np.ndarray, tables: np.ndarray, work: np.ndarray) -> None:
+    """Turn a leaf's table into the coefficients of its log-densities."""
+    size, constants = node["size"], values[node["constants"] :]
+    for s in range(node["n_given"]):
+        start, out = node["table"] + s * size, work[node["coefficients"] + s * size :]
+        if node["kind"] == GIVEN:
+            for k in range(size):
+                out[k] = k == s
+        else:
+            coefficients(node["kind"], constants, tables[start : start + size], out)
+
+
+@jit
+def _exponentiate(node: np.void, inbox: int, n_slots: int, work: np.ndarray) -> None:
+    """Turn a leaf's log-densities into messages, with each pattern's largest taken out."""
+    for p in range(node["n_patterns"]):
+        first, top = inbox + p * LANES, -np.inf
+        for s in range(node["n_given"]):
+            top = max(top, work[first + (s - s % LANES) * n_slots + s % LANES])
+        work[node["shift"] + p] = top if p else 0.0
+        for s in range(node["n_given"]):
+            at = first + (s - s % LANES) * n_slots + s % LANES
+            work[at] = math.exp(max(work[at] - top, LEAST_LOG)) if p else 1.0
+
+
+@jit
 def collect(
     nodes: np.ndarray, links: np.ndarray, values: np.ndarray, tables: np.ndarray, work: np.ndarray
 ) -> None:
@@ -84,7 +111,12 @@ def collect(
             parent = nodes[node["parent"]]
             out = (parent["inbox"] + node["slot"] * LANES, parent["n_slots"], parent["size"], size)
             source = work if degree else values
-            _apply_table(work, out, source, (below, n, size, 1), n, tables, node["table"])
+            if node["kind"] < GIVEN:
+                _apply_table(work, out, source, (below, n, size, 1), n, tables, node["table"])
+            else:
+                _link(node, values, tables, work)
+                _apply_table(work, out, source, (below, n, size, 1), n, work, node["coefficients"])
+                _exponentiate(node, out[0], out[1], work)
 
 
 @jit
@@ -121,16 +153,19 @@ def distribute(
         node, parent = nodes[v], nodes[nodes[v]["parent"]]
         size, degree, n, below = node["size"], node["degree"], node["n_patterns"], node["below"]
         inbox, outbox = parent["inbox"], parent["outbox"]
-        source = work if degree else values
+        source, is_table = work if degree else values, node["kind"] < GIVEN
         for o in range(0, parent["size"] if v else 0, LANES):
             plane = o * parent["n_slots"] + node["slot"] * LANES
+            for p in range(0 if is_table else n):
+                weight = total(load(work, outbox + plane + p * LANES))
+                log_likelihood += weight * work[node["shift"] + p]
             for i in range(0, size, LANES):
                 a = b = c = d = splat(0.0)
                 x = source[below + i * n :]
                 for p in range(node["n_blank"], n):
                     at = p * LANES
                     ratio = load(work, outbox + plane + at)
-                    if i == 0:
+                    if i == 0 and is_table:
                         ratio = over(ratio, plus(load(work, inbox + plane + at), splat(1e-300)))
                         store(work, outbox + plane + at, ratio)
                     a = plus(a, times(ratio, splat(x[at])))
@@ -144,7 +179,7 @@ def distribute(
                 for row in range(min(LANES, parent["size"] - o)):
                     for column in range(min(LANES, size - i)):
                         at = node["table"] + (o + row) * size + i + column
-                        counts[at] = work[column * LANES + row] * tables[at]
+                        counts[at] = work[column * LANES + row] * (tables[at] if is_table else 1)
         if degree == 0:
             continue
         if v:
@@ -182,6 +217,18 @@ def normalise(nodes: np.ndarray, tables: np.ndarray) -> None:
 
 
 @jit
+def restrict(
+    nodes: np.ndarray, values: np.ndarray, counts: np.ndarray, tables: np.ndarray, max_steps: int
+) -> None:
+    """Move the tables of ordinal leaves towards the best ones for the counts."""
+    for node in nodes:
+        if node["kind"] == ORDINAL:
+            start, end = node["table"], node["table"] + node["n_given"] * node["size"]
+            constants = values[node["constants"] :]
+            fit_ordinal(constants, counts[start:end], tables[start:end], node["n_given"], max_steps)
+
+
+@jit
 def maximise(
     nodes: np.ndarray,
     links: np.ndarray,
@@ -211,8 +258,17 @@ def maximise(
         for node in nodes:
             n_cells = node["n_given"] * node["size"]
             for at in range(node["table"], node["table"] + n_cells):
-                objective += smoothing / n_cells * math.log(trial[at])
-                counts[at] += smoothing / n_cells
+                if node["kind"] < GIVEN:
+                    prior, log = smoothing / n_cells, math.log(trial[at])
+                else:
+                    cell = at - node["table"]
+                    share = values[node["constants"] + HEADER + cell % node["size"]]
+                    prior, log = (
+                        smoothing * share / node["n_given"],
+                        work[node["coefficients"] + cell],
+                    )
+                objective += prior * log
+                counts[at] += prior
         if objective >= now["best"]:
             pace = max(objective - now["best"], 0.5 * now["pace"]) if iteration else 0.0
             now["pace"] = pace = min(pace, 1e3 * tol) if iteration == 1 else pace
@@ -228,6 +284,9 @@ def maximise(
                         mass += abs(counts[at])
                     for at in range(start, start + node["size"]):
                         target[at] = counts[at] / mass if counts[at] > 0 else 0.1 * tables[at]
+                        if node["kind"] == ORDINAL:
+                            counts[at], target[at] = mass * target[at], tables[at]
+            restrict(nodes, values, counts, target, np.int64(1))
             now["streak"] += 1
         elif iteration == 0 or now["step"] < 1e-3:
             return True

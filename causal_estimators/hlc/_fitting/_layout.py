@@ -10,6 +10,7 @@ from __future__ import annotations
 import numpy as np
 
 from ..._runtime import jit
+from .._model._leaves import GIVEN
 from ._lanes import LANES
 
 # Nodes come in breadth-first order, so the children of each are adjacent.
@@ -23,12 +24,15 @@ NODE = np.dtype(
             "n_patterns",
             "below",  # Where P(pattern | state) starts: in `values` for a leaf, else in `work`.
             "n_blank",  # 1 if its first pattern is a missing cell, which adds nothing to counts.
+            "kind",  # How a leaf's table is read.
+            "constants",  # Where the constants of that kind start in `values`.
             "parent",
             "first_child",
             "table",  # Where P(state | parent's state) starts in `tables`.
             "n_given",  # The number of rows of that table.
             "shift",  # Where the log of the factor taken out of each pattern's message starts.
             "inbox",  # Where its children's messages start, one slot for each of their patterns.
+            "coefficients",  # Where those of a leaf's log-densities start.
             "outbox",  # Where the posterior weight that goes back to each slot starts.
             "n_slots",
             "slot",  # Its first slot in its parent's boxes.
@@ -93,6 +97,9 @@ def find_patterns(
     for v in range(len(nodes) - 1, -1, -1):
         node = nodes[v]
         degree, first = node["degree"], node["first_child"]
+        if node["kind"] >= GIVEN:
+            node["shift"], node["coefficients"] = n_work, n_work + node["n_patterns"]
+            n_work += (node["n_patterns"] + node["n_given"] * node["size"]) // LANES * LANES + LANES
         if degree == 0:
             continue
         own, n = index[node["index"]], 1

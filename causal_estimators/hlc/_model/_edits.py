@@ -50,10 +50,10 @@ def _closest(profiles: np.ndarray) -> tuple[int, int]:
 
 def blurred_copy(profiles: np.ndarray, size: int) -> np.ndarray:
     """Return P(copy | original), where the copy merges the rows of ``profiles`` that are alike."""
-    groups = np.eye(len(profiles))
-    if len(groups) > 8 * size:  # Pool the rarest first: merging takes cubic time.
+    groups, most = np.eye(len(profiles)), min(8 * size, size + 42)
+    if len(groups) > most:  # Pool the rarest first: merging takes cubic time.
         ranks = np.argsort(np.argsort(-profiles.sum(axis=1), kind="stable"))
-        groups = np.eye(8 * size)[:, np.minimum(ranks, 8 * size - 1)]
+        groups = np.eye(most)[:, np.minimum(ranks, most - 1)]
         profiles = np.einsum("gi,ij->gj", groups, profiles)
     while len(groups) > size:
         s, t = _closest(profiles)

@@ -10,6 +10,7 @@ import math
 
 import numpy as np
 
+from ._leaves import ORDINAL
 from ._tree import Tree
 
 _MAX_JACOBIAN = 1500
@@ -18,10 +19,15 @@ _MAX_JACOBIAN = 1500
 def why_unidentified(tree: Tree, latent: int) -> str | None:
     """Return the reason why a latent's parameters are not identified, if they are not."""
     size, levels = tree.sizes[latent], [tree.sizes[node] for node in tree.joints[latent]]
+    kinds = {tree.leaves[node].kind for node in tree.joints[latent] if node in tree.leaves}
+    if max(kinds, default=0) > ORDINAL:  # One count or measurement tells the states apart.
+        return None
     n_parameters, n_free = tree.region([latent]).dimension(), math.prod(levels) - 1
     if n_parameters > n_free:
         return f"it has {n_parameters} parameters for {n_free} free cells"
     levels = [min(n, size) for n in levels if n > 1]  # Further levels tell no more states apart.
+    if ORDINAL in kinds:  # The rank below is that of free tables.
+        return None
     if size == 1 or _meets_kruskal(size, levels) or size * sum(levels) > _MAX_JACOBIAN:
         return None
     if n_lost := size * (sum(levels) - len(levels) + 1) - _jacobian_rank(size, levels):

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 
 import numpy as np
+
+from ._leaves import Leaf
 
 
 def bic(log_likelihood: float, dimension: int, n_rows: float) -> float:
@@ -18,16 +20,18 @@ class Tree:
 
     ``joints[a][b]`` is P(a, b), so no node is the root and any may serve as one. Columns are
     numbered from 0 and latents after them. The leaves of a region may be latents of the whole.
+    ``leaves`` has each column's family, and one that it lacks is a free table.
     The arrays are shared between copies and never written to.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, leaves: Mapping[int, Leaf] | None = None):
+        self.leaves = leaves or {}
         self.joints: dict[int, dict[int, np.ndarray]] = {}
         self.sizes: dict[int, int] = {}
         self.latents: list[int] = []
 
     def copy(self) -> Tree:
-        tree = Tree()
+        tree = Tree(self.leaves)
         tree.joints = {node: dict(edges) for node, edges in self.joints.items()}
         tree.sizes, tree.latents = dict(self.sizes), list(self.latents)
         return tree
@@ -49,7 +53,7 @@ class Tree:
 
     def region(self, latents: Collection[int]) -> Tree:
         """Return some connected latents with all their edges."""
-        region = Tree()
+        region = Tree(self.leaves)
         region.latents = list(latents)
         for latent in latents:
             for neighbour, joint in self.joints[latent].items():
@@ -97,6 +101,9 @@ class Tree:
         for node, edges in self.joints.items():
             free = sizes[node] - 1
             dimension += free * (2 + sum(sizes[other] - 1 for other in edges))
+            if (leaf := self.leaves.get(node)) and leaf.kind:
+                (n_states,) = (sizes[other] for other in edges)
+                dimension += 2 * (leaf.n_parameters(n_states) - n_states * free)
         return dimension // 2
 
     def max_states(self, latent: int) -> int:

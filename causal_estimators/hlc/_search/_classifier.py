@@ -3,29 +3,28 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from ..._table import MISSING, Table
-from .._fitting._circuit import Evidence, observe
+from .._fitting._evidence import Evidence
 from .._model import _edits
 from .._model._tree import Tree
 from . import _constants as tuned
 from ._climb import Fitted, Search, Settings
 
 
-def blended_evidence(table: Table, weight: float) -> Evidence:
+def blended_rows(table: Table, weight: float) -> Table:
     """Return rows whose log-likelihood is log P(x, y) + weight * log P(y | x).
 
     That is (1 + weight) log P(x, y) - weight log P(x): each row counts more, and comes again
     without its class and with a negative weight. So EM and the search need no second form.
     """
-    unlabelled = table.codes.copy()
-    unlabelled[-1] = MISSING
-    codes = np.hstack([table.codes, unlabelled])
+    both = table.take_rows(np.tile(np.arange(table.n_rows), 2))
+    both.codes[-1, table.n_rows :] = MISSING
     weights = np.concatenate([(1 + weight) * table.weights, -weight * table.weights])
-    both = Table(codes, table.n_levels, {}, weights).patterns()[0]
-    return observe(both.take_rows(np.argsort(both.weights, kind="stable")))
+    return replace(both, weights=weights).patterns()[0]
 
 
 def tune_classifier(search: Search, tree: Tree, settings: Settings) -> Tree:

@@ -12,7 +12,8 @@ import numpy as np
 
 from ..._runtime import Workers
 from .._fitting._beliefs import Boundaries
-from .._fitting._circuit import Circuit, Evidence
+from .._fitting._circuit import Circuit
+from .._fitting._evidence import Evidence
 from .._model import _edits
 from .._model._tree import Tree
 from . import _constants as tuned

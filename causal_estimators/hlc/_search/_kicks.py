@@ -9,7 +9,7 @@ from itertools import product
 
 import numpy as np
 
-from .._fitting._circuit import Evidence
+from .._fitting._evidence import Evidence
 from .._model import _edits
 from .._model._tree import Tree
 from . import _constants as tuned

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,12 +12,14 @@ import numpy as np
 
 from ..._runtime import Workers
 from ..._table import Table
-from .._fitting._circuit import Evidence, observe
 from .._fitting._convergence import Convergence, Solution, converge
+from .._fitting._evidence import observe
+from .._model._leaves import Leaf
 from .._model._tree import Tree, bic
 from . import _constants as tuned
-from ._classifier import blended_evidence, tune_classifier
+from ._classifier import blended_rows, tune_classifier
 from ._climb import Fitted, Search, Settings
+from ._families import Choice, choose_leaves, first_leaves
 from ._kicks import kick_repeatedly, overgrow
 from ._site import Rules
 from ._start import first_tree
@@ -35,12 +38,14 @@ class Step(NamedTuple):
 class Plan:
     """What to learn, and how hard to try.
 
-    ``edges`` run from the root down and give a first tree; None leaves that to the data. With a
+    ``edges`` run from the root down and give a first tree; None leaves that to the data.
+    ``choices`` has the leaves that each column may have. With a
     ``conditional_weight``, the last column is the class.
     """
 
     edges: Sequence[tuple[int, int]] | None
     rules: Rules
+    choices: Sequence[Choice]
     n_candidates: int
     effort: float
     conditional_weight: float
@@ -56,8 +61,7 @@ def learn(
             f"X has {table.codes.size:,} cells in its distinct rows; the limit for a latent tree "
             f"is {MAX_CELLS:,}. Fit a sample of the rows."
         )
-    evidence = observe(table.take_rows(np.argsort(table.weights, kind="stable")))
-    n_rows = float(evidence.weights.sum())
+    n_rows = float(table.weights.sum())
     settings = Settings(
         plan.rules,
         penalty=max(math.log(n_rows), 1) / 2,
@@ -66,16 +70,14 @@ def learn(
         min_gain=tuned.MIN_GAIN * max(1, n_rows / 10_000),
         deadline=plan.until.deadline,
     )
-    if table.codes.size < tuned.WORTH_PROCESSES and len(seeds) == 1:
-        n_jobs = 1
-    with Workers(evidence, n_jobs, prefer="processes") as workers:
-        if len(seeds) == 1:
-            runs = [_run(workers, plan, settings, seeds[0], show)]
-        else:
-            runs = []
+    if len(seeds) == 1:
+        n_jobs = n_jobs if table.codes.size >= tuned.WORTH_PROCESSES else 1
+        runs = [_Run(table, plan, settings, seeds[0], n_jobs, show).solve()]
+    else:
+        runs = []
+        with Workers((table, plan, settings), n_jobs, prefer="processes") as workers:
             for first in range(0, len(seeds), workers.n_workers):
-                batch = seeds[first : first + workers.n_workers]
-                runs += workers.map(_restart, [(plan, settings, seed) for seed in batch])
+                runs += workers.map(_restart, seeds[first : first + workers.n_workers])
                 show(max((steps[-1] for _, steps in runs), key=lambda step: step.bic))
                 if settings.out_of_time():
                     break
@@ -84,44 +86,93 @@ def learn(
         raise ValueError("EM found no finite likelihood. Are the sample weights frequencies?")
     best, steps = max(runs, key=lambda run: run[0].log_likelihood - settings.cost(run[0].tree))
     if plan.conditional_weight:
-        evidence = blended_evidence(table, plan.conditional_weight)
-        with Workers(evidence, n_jobs, prefer="processes") as workers:
+        rows, leaves = blended_rows(table, plan.conditional_weight), best.tree.leaves
+        with Workers(observe(rows, leaves, pool=True), n_jobs, prefer="processes") as workers:
             search = Search(workers, np.random.default_rng(seeds[0]))
-            blended = converge(tune_classifier(search, best.tree, settings), evidence, plan.until)
+            tree = tune_classifier(search, best.tree, settings)
+        blended = converge(tree, observe(rows, leaves), plan.until)
         best = blended if math.isfinite(blended.log_likelihood) else best
     return best._replace(tree=_with_constants(best.tree, table)), steps
 
 
-def _restart(evidence: Evidence, task: tuple[Plan, Settings, int]) -> tuple[Solution, list[Step]]:
-    return _run(Workers(evidence, 1), *task, show=lambda step: None)
+def _restart(shared: tuple[Table, Plan, Settings], seed: int) -> tuple[Solution, list[Step]]:
+    return _Run(*shared, seed, 1, lambda step: None).solve()
 
 
-def _run(
-    workers: Workers, plan: Plan, settings: Settings, seed: int, show: Callable[[Step], None]
-) -> tuple[Solution, list[Step]]:
-    steps, n_rows = [], workers.shared.weights.sum()
+@dataclass
+class _Run:
+    """One search. Its evidence, and so what its workers share, changes with the leaves."""
 
-    def report(moves: list[str], fitted: Fitted) -> None:
-        steps.append(Step(moves, bic(fitted.log_likelihood, fitted.tree.dimension(), n_rows)))
-        show(steps[-1])
+    table: Table
+    plan: Plan
+    settings: Settings
+    seed: int
+    n_jobs: int | None
+    show: Callable[[Step], None]
 
-    search = Search(workers, np.random.default_rng(seed), report)
-    tree = first_tree(search.evidence, plan.edges, settings, search.rng)
-    smooth = settings.smoothed()
-    best = search.full_em(tree, smooth)
-    report(["start"], best)
-    if not math.isfinite(best.log_likelihood):
-        return Solution(*best, 0, False), steps
-    best = search.climb(best, smooth)
-    # In a latent class model of a given size, a kick could only be a random start.
-    is_flat = not plan.rules.topology and len(tree.latents) == 1
-    is_settled = is_flat and plan.rules.size_of(tree.latents[0]) is not None
-    if plan.effort and not is_settled:
-        best = kick_repeatedly(search, overgrow(search, best, smooth), smooth, plan.effort)
-    best = search.climb(search.full_em(best.tree, settings), settings)
-    n_starts = math.ceil(plan.effort * tuned.RANDOM_STARTS) * is_settled
-    work = plan.effort * tuned.KICK_WORK
-    return converge(best.tree, search.evidence, plan.until, n_starts, seed, work), steps
+    def solve(self) -> tuple[Solution, list[Step]]:
+        self.steps, self.rng = list[Step](), np.random.default_rng(self.seed)
+        self.choices = {j: each for j, each in enumerate(self.plan.choices) if len(each.leaves) > 1}
+        with ExitStack() as self._pool:
+            return self._solve(), self.steps
+
+    def _solve(self) -> Solution:
+        plan, settings, smooth = self.plan, self.settings, self.settings.smoothed()
+        leaves = {j: each.leaves[0] for j, each in enumerate(plan.choices)}
+        leaves |= first_leaves(self.choices, smooth)
+        self.search = self._search_with(leaves)
+        tree = first_tree(self.search.evidence, plan.edges, settings, self.rng)
+        tree.leaves = leaves
+        best = self.search.full_em(tree, smooth)
+        self._report(["start"], best)
+        if not math.isfinite(best.log_likelihood):
+            return Solution(*best, 0, False)
+        best = self._change_leaves(self.search.climb(best, smooth), smooth)
+        is_flat = not plan.rules.topology and len(tree.latents) == 1
+        if plan.effort and is_flat and plan.rules.size_of(tree.latents[0]):
+            best = self._start_at_random(best)
+        elif plan.effort:
+            best = overgrow(self.search, best, smooth)
+            best = kick_repeatedly(self.search, best, smooth, plan.effort)
+        best = self.search.climb(self.search.full_em(best.tree, settings), settings)
+        tree = self._change_leaves(best, settings).tree
+        return converge(tree, observe(self.table, tree.leaves), plan.until)
+
+    def _search_with(self, leaves: Mapping[int, Leaf]) -> Search:
+        self._pool.close()
+        workers = Workers(observe(self.table, leaves, pool=True), self.n_jobs, prefer="processes")
+        return Search(self._pool.enter_context(workers), self.rng, self._report)
+
+    def _change_leaves(self, best: Fitted, settings: Settings) -> Fitted:
+        """Change leaves and climb from there, in turn, for as long as that helps."""
+        while self.choices and not settings.out_of_time():
+            if not (tree := choose_leaves(best.tree, self.table, self.choices, settings)):
+                break
+            before, search = best.tree.leaves, self._search_with(tree.leaves)
+            search.work_done = self.search.work_done
+            found = search.full_em(tree, settings)
+            if not settings.score(found) > settings.score(best) + settings.min_gain:
+                self.search = self._search_with(before)
+                self.search.work_done = search.work_done
+                break
+            self.search = search
+            self._report(["change leaves"], found)
+            changed = (j for j in self.choices if tree.leaves[j] is not before[j])
+            best = search.climb(found, settings, {h for j in changed for h in tree.joints[j]})
+        return best
+
+    def _start_at_random(self, best: Fitted) -> Fitted:
+        """In a latent class model of a given size, a kick could be nothing but a random start."""
+        effort, evidence = self.plan.effort, self.search.evidence
+        n_starts, work = math.ceil(effort * tuned.RANDOM_STARTS), effort * tuned.KICK_WORK
+        return Fitted(
+            *converge(best.tree, evidence, self.plan.until, n_starts, self.seed, work)[:2]
+        )
+
+    def _report(self, moves: list[str], fitted: Fitted) -> None:
+        score = bic(fitted.log_likelihood, fitted.tree.dimension(), self.table.weights.sum())
+        self.steps.append(Step(moves, score))
+        self.show(self.steps[-1])
 
 
 def _with_constants(tree: Tree, table: Table) -> Tree:

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from scipy.sparse.csgraph import minimum_spanning_tree
 
-from .._fitting._circuit import Evidence
 from .._fitting._completion import contingency, dependence
+from .._fitting._evidence import Evidence
 from .._model import _edits
 from .._model._tree import Tree
 from . import _constants as tuned
@@ -40,7 +40,7 @@ def _joint(evidence: Evidence, a: int, b: int) -> np.ndarray:
 
 def _gains(evidence: Evidence, columns: Sequence[int], penalty: float) -> np.ndarray:
     """Return, above the diagonal, the BIC that an edge between each two columns would gain."""
-    sizes = np.array([evidence.sources[column].n_patterns - 1 for column in columns])
+    sizes = np.array([evidence.size(column) for column in columns])
     gains = np.zeros((len(columns), len(columns)))
     for i, a in enumerate(columns[:-1]):
         counts = np.concatenate([contingency(evidence, a, b) for b in columns[i + 1 :]], axis=1)

@@ -1,0 +1,176 @@
+"""Ordinal, count and Gaussian leaves, beside free tables, Gaussian mixtures and other imputers."""
+
+from __future__ import annotations
+
+import time
+import warnings
+
+import numpy as np
+from sklearn import datasets
+from sklearn.experimental import enable_iterative_imputer  # noqa: F401
+from sklearn.impute import IterativeImputer, SimpleImputer
+from sklearn.metrics import adjusted_rand_score
+from sklearn.mixture import GaussianMixture
+from sklearn.model_selection import KFold
+
+from causal_estimators import HLCEstimator
+
+from ._common import parser, print_table, real_table, skipping, spread
+from .peers import installed, stepmix
+
+CLASSIC = {
+    "iris": datasets.load_iris,
+    "wine": datasets.load_wine,
+    "breast cancer": datasets.load_breast_cancer,
+}
+
+
+def fitted(model, X):
+    """Return the fitted model and the processor's seconds."""
+    start = time.process_time()
+    return model.fit(X), time.process_time() - start
+
+
+def poisson_classes(rng):
+    return rng.poisson(rng.choice([2, 5, 10], (150, 1)), (150, 5))
+
+
+def small_group(rng):
+    return rng.normal(size=(3000, 3)) + 5 * (np.arange(3000) < 60)[:, None]
+
+
+def heaped(rng):
+    ages = rng.normal(45, 14, (2000, 3))
+    return np.where(rng.random(ages.shape) < 0.4, 5 * (ages / 5).round(), ages.round())
+
+
+PLANTED = {
+    "three classes behind five counts, 150 rows": (poisson_classes, 3),
+    "2% of 3,000 rows shifted by 5": (small_group, 2),
+    "independent log-normals": (lambda rng: rng.lognormal(size=(2000, 3)), 1),
+    "independent uniforms": (lambda rng: rng.random((2000, 3)), 1),
+    "independent, heaped on fives": (heaped, 1),
+    "independent, 60% zeros": (
+        lambda rng: rng.lognormal(size=(2000, 3)) * (rng.random((2000, 3)) < 0.4),
+        1,
+    ),
+}
+
+
+def print_planted(smoke):
+    rows, seeds = [], range(1 if smoke else 20)
+    for name, (draw, n_classes) in PLANTED.items():
+        rows.append([name, n_classes])
+        for measurement in ("auto", "table"):
+            models = (
+                HLCEstimator(measurement=measurement, random_state=s).fit(
+                    draw(np.random.default_rng(s))
+                )
+                for s in seeds
+            )
+            rows[-1].append(sum([*m.tree_.n_states.values()] == [n_classes] for m in models))
+    title = f"Samples of {len(seeds)} that give one latent with the true number of states"
+    print_table(title, ["", "classes", "auto", "table"], rows)
+
+
+def mixture_by_bic(X):
+    models = (
+        GaussianMixture(k, covariance_type="diag", n_init=5, random_state=0) for k in range(1, 21)
+    )
+    return min((model.fit(X) for model in models), key=lambda model: model.bic(X))
+
+
+def print_held_out(smoke):
+    rows = []
+    for name in ["iris"] if smoke else CLASSIC:
+        X, found = CLASSIC[name]().data, []
+        for train, test in list(KFold(5, shuffle=True, random_state=0).split(X))[
+            : 1 if smoke else 5
+        ]:
+            auto, table = (
+                fitted(HLCEstimator(measurement=measurement, random_state=0), X[train])
+                for measurement in ("auto", "table")
+            )
+            models = auto[0], table[0], *([] if smoke else [mixture_by_bic(X[train])])
+            found.append([auto[1], table[1], *(model.score(X[test]) for model in models)])
+        means = np.mean(found, axis=0).tolist()
+        rows.append([name, *(f"{v:.2f}" for v in [*means[2:], means[0] / means[1]])])
+    header = ["", "auto", "table", *["GaussianMixture"] * (not smoke), "time, auto over table"]
+    print_table("Held-out log-likelihood of a row, five folds", header, rows)
+
+
+def print_flat(smoke):
+    cases = {name: load(return_X_y=True) for name, load in CLASSIC.items()}
+    if not smoke:
+        cases["blobs, 20,000 by 10"] = datasets.make_blobs(
+            20_000, 10, centers=5, cluster_std=5, random_state=0
+        )
+    kinds = {
+        name: lambda k, seed, name=name: HLCEstimator(
+            "latent_class", n_states=k, measurement=name, random_state=seed
+        )
+        for name in ("auto", "gaussian")
+    }
+    if not smoke and installed("stepmix"):
+        kinds |= {
+            f"StepMix, n_init={n}": lambda k, s, n=n: stepmix.gaussian(k, n, s) for n in (1, 10)
+        }
+    rows = []
+    for name, (X, y) in cases.items():
+        for kind, make in kinds.items():
+            runs = [fitted(make(len(set(y)), seed), X) for seed in range(1 if smoke else 5)]
+            states = [
+                m.predict(X) if "Step" in kind else m.predict_states(X)["h0"] for m, _ in runs
+            ]
+            index = spread((adjusted_rand_score(y, each) for each in states), ".3f")
+            fit = spread((len(X) * model.score(X) for model, _ in runs), ",.1f")
+            rows.append([f"{name}: {kind}", index, fit, spread((s for _, s in runs), ".3f")])
+    header = ["", "adjusted Rand index", "log-likelihood", "seconds"]
+    print_table("One latent with the true number of classes", header, rows)
+
+
+def imputation_row(truth, seed):
+    hidden = np.random.default_rng(seed).random(truth.shape) < 0.1
+    X, scored = np.where(hidden, np.nan, truth), hidden & ~np.isnan(truth)
+    runs = [fitted(HLCEstimator(measurement=m, random_state=seed), X) for m in ("auto", "table")]
+    guesses = [model.impute(X, strategy="mean") for model, _ in runs]
+    guesses += [each.fit_transform(X) for each in (IterativeImputer(), SimpleImputer())]
+    errors = [np.sqrt(np.mean((guess - truth)[scored] ** 2)) for guess in guesses]
+    fits = [(m.score_samples(truth) - m.score_samples(X)).sum() / scored.sum() for m, _ in runs]
+    return [*errors, *fits, runs[0][1] / runs[1][1]]
+
+
+def print_imputation(smoke):
+    cancer = datasets.load_breast_cancer().data
+    tables = {"breast cancer, standardised": (cancer - cancer.mean(axis=0)) / cancer.std(axis=0)}
+    with skipping():
+        tables["bfi's 25 items"] = real_table("bfi").iloc[:, :25].to_numpy(dtype=float)
+    rows = []
+    for name, truth in tables.items():
+        runs = [
+            imputation_row(truth[:200, :4] if smoke else truth, s) for s in range(1 if smoke else 3)
+        ]
+        rows.append([name, *(spread(values, ".3f") for values in zip(*runs, strict=True))])
+    header = ["", "RMSE: auto", "table", "IterativeImputer", "mean"]
+    header += ["log-likelihood of a hidden cell: auto", "table", "time, auto over table"]
+    print_table("A tenth of the cells hidden", header, rows)
+
+
+def main():
+    parts = {
+        "planted": print_planted,
+        "held-out": print_held_out,
+        "flat": print_flat,
+        "imputation": print_imputation,
+    }
+    options = parser(__doc__)
+    options.add_argument("--only", choices=parts)
+    args = options.parse_args()
+    warnings.filterwarnings("ignore", category=UserWarning)  # About copies, and the peers' EM.
+    HLCEstimator(effort=0.1).fit(datasets.load_iris().data)  # Compiles.
+    for name in [args.only] if args.only else parts:
+        parts[name](args.smoke)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,145 @@
+"""The rows of a table, as what each says about the leaves of a tree."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._table import MISSING, Table
+from .._model._leaves import GIVEN, Binned, Leaf, Numeric, distinct, numbers_of
+from .._model._tree import Tree
+from ._layout import to_planes
+
+# A search pools the values of a numeric leaf between this many quantiles and as many even steps.
+_N_POOLS = 16
+
+
+class Source(NamedTuple):
+    """Where the messages of one leaf are."""
+
+    row: int  # The row of the index that gives each data row's pattern.
+    n_patterns: int
+    start: int  # Where its messages start in the values.
+    n_blank: int = 0  # 1 for a column, whose pattern 0 is a missing cell.
+    kind: int = 0  # How the kernels read its table.
+    constants: int = 0  # Where the constants of that kind start in the values.
+    offset: float = 0.0  # The weighted sum of the log factors taken out of its messages.
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What each weighted row says about the leaves of a tree.
+
+    ``base`` is the part of the log-likelihood that no table changes. A column in ``statistics`` has
+    these for each pattern but the blank one; the patterns of the others are their levels.
+    """
+
+    index: np.ndarray
+    values: np.ndarray
+    sources: dict[int, Source]
+    weights: np.ndarray
+    base: float = 0.0
+    statistics: Mapping[int, np.ndarray] = field(default_factory=dict)
+
+    def size(self, column: int) -> int:
+        own = self.statistics.get(column)
+        return self.sources[column].n_patterns - 1 if own is None else len(own)
+
+
+def observe(table: Table, leaves: Mapping[int, Leaf] | None = None, pool: bool = False) -> Evidence:
+    """Return the evidence to fit some leaves on. Its rows are distinct, and sorted by weight.
+
+    With ``pool``, close numbers share a pattern, whose statistics are their mean. The likelihood is
+    then a lower bound, in which they share a posterior too; and it costs no more than for labels.
+    """
+    leaves, codes, statistics, base = leaves or {}, table.codes.astype(np.int32), {}, 0.0
+    for j, leaf in leaves.items():
+        if isinstance(leaf, Binned | Numeric):
+            x, index = distinct(numbers_of(table, j))
+            weights = np.bincount(index, table.weights, len(x) + 1)[1:]
+            base += (weights * leaf.log_base(x)).sum()
+            if isinstance(leaf, Binned):
+                patterns = leaf.codes(x)
+            else:
+                patterns, statistics[j] = _pooled(leaf, x, weights, pool)
+            codes[j] = np.append(MISSING, patterns)[index]
+    weights = table.weights
+    if table.values and (pool or not statistics):
+        merged = Table(codes, table.n_levels, {}, weights).patterns()[0]
+        codes, weights = merged.codes, merged.weights
+    rows = np.argsort(weights, kind="stable")
+    sizes = [leaves[j].size if j in leaves else n for j, n in enumerate(table.n_levels.tolist())]
+    kinds = {j: (leaf.kind, leaf.constants) for j, leaf in leaves.items() if leaf.kind}
+    return _lay_out(codes[:, rows], weights[rows], sizes, statistics, kinds, base)
+
+
+def _pooled(
+    leaf: Numeric, x: np.ndarray, weights: np.ndarray, pool: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the pattern of each of the sorted values, and the statistics of each pattern."""
+    if not pool or len(x) <= 2 * _N_POOLS:
+        return np.arange(len(x)), leaf.statistics(x)
+    is_atom, position = np.isin(x, leaf.atoms), leaf.position(x)
+    shares, (low, high) = (weights * ~is_atom).cumsum(), position[~is_atom][[0, -1]]
+    steps = (
+        np.floor(_N_POOLS * v - 1e-9)
+        for v in (shares / shares[-1], (position - low) / (high - low))
+    )
+    pools = np.where(is_atom, -1 - is_atom.cumsum(), np.add(*steps).clip(0))
+    patterns = np.unique(pools, return_inverse=True)[1]
+    sums = np.array([np.bincount(patterns, row * weights) for row in leaf.statistics(x)])
+    return patterns, sums / sums.sum(axis=0)
+
+
+def question(tree: Tree, table: Table) -> tuple[Tree, Evidence, np.ndarray]:
+    """Return a tree and evidence for exact inference on any rows, and each row's log base.
+
+    A numeric leaf becomes a copy of its latent, whose log-densities are given.
+    """
+    asked, codes, base = tree.copy(), table.codes.astype(np.int32), np.zeros(table.n_rows)
+    statistics = {}
+    for j, leaf in tree.leaves.items():
+        if isinstance(leaf, Binned | Numeric) and j in tree.sizes:
+            x, index = distinct(numbers_of(table, j))
+            if isinstance(leaf, Binned):
+                codes[j] = np.append(MISSING, leaf.codes(x))[index]
+                base += np.append(0.0, leaf.log_base(x))[index]
+            else:
+                (latent,), codes[j] = tree.joints[j], index.astype(np.int32) - 1
+                statistics[j] = leaf.log_density(tree.conditional(latent, j), x)
+                asked.join(latent, j, np.diag(tree.marginal(latent)))
+    sizes = [asked.sizes.get(j, 1) for j in range(table.n_columns)]
+    kinds = dict.fromkeys(statistics, (GIVEN, np.empty(0)))
+    return asked, _lay_out(codes, table.weights, sizes, statistics, kinds, 0.0), base
+
+
+def _lay_out(
+    codes: np.ndarray,
+    weights: np.ndarray,
+    sizes: list[int],
+    statistics: Mapping[int, np.ndarray],
+    kinds: Mapping[int, tuple[int, np.ndarray]],
+    base: float,
+) -> Evidence:
+    parts, ends = [], [0]
+
+    def store(part: np.ndarray) -> int:
+        parts.append(part)
+        ends.append(ends[-1] + len(part))
+        return ends[-2]
+
+    def store_patterns(own: np.ndarray) -> tuple[int, int]:
+        # A missing cell is a pattern that fits every level.
+        return own.shape[1] + 1, store(to_planes(np.hstack([np.ones((len(own), 1)), own])))
+
+    store_levels, sources = cache(lambda size: store_patterns(np.eye(size))), {}
+    for j, size in enumerate(sizes):
+        place = store_patterns(statistics[j]) if j in statistics else store_levels(size)
+        kind, start = (kinds[j][0], store(kinds[j][1])) if j in kinds else (0, 0)
+        sources[j] = Source(j, *place, 1, kind, start)
+    index = np.ascontiguousarray(codes + 1, dtype=np.uint32)
+    return Evidence(index, np.concatenate(parts), sources, np.array(weights), base, statistics)

@@ -1,0 +1,66 @@
+"""Read the ``measurement`` parameter: which leaves each column may have."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from .._table import Schema, Table, listed
+from ._model._leaves import FAMILIES, Column, FreeTable, Leaf, holds_numbers
+from ._search._families import Choice
+
+_NEEDS = {
+    "ordinal": "whole numbers or an ordered Categorical, with 2 to 100 levels",
+    "count": "whole numbers from 0 to 1e9 that vary",
+    "gaussian": "numbers that vary",
+}
+# With fewer levels, whole numbers are more likely codes than counts.
+_FEWEST_COUNTS = 4
+
+
+def read_measurement(
+    measurement: Any, schema: Schema, table: Table, max_bins: int, has_sizes: bool
+) -> list[Choice]:
+    named = dict(measurement) if isinstance(measurement, Mapping) else {}
+    default = "auto" if isinstance(measurement, Mapping) else measurement
+    for family in (default, *named.values()):
+        if not isinstance(family, str) or family not in ("auto", *FAMILIES):
+            raise ValueError(
+                f"measurement must be one of {listed(['auto', *FAMILIES])}, or a dict of these "
+                f"by column; got {family!r}."
+            )
+    if unknown := [name for name in named if name not in schema.names]:
+        raise ValueError(f"measurement names no column of X: {listed(unknown)}.")
+    cuts, choices = table.bin_edges(max_bins), []
+    for j, name in enumerate(schema.names):
+        if (
+            holds_numbers(schema, j)
+            and j not in cuts
+            and len(levels := np.sort(table.scores[j])) > 1
+        ):
+            cuts[j] = levels[:-1] / 2 + levels[1:] / 2
+        column, family = Column(table, j, cuts.get(j)), named.get(name, default)
+        if j == schema.n_features:
+            if named.get(name, "table") not in ("auto", "table"):
+                raise ValueError(f"measurement[{name!r}] is {family!r}, but the class is a table.")
+            family = "table"
+        leaves = [] if family == "auto" else FAMILIES[family].variants(column)
+        if not leaves and family != "auto" and name in named:
+            raise ValueError(
+                f"measurement[{name!r}] is {family!r}, which needs {_NEEDS[family]}. Numbers that "
+                "categorical_features lists are plain labels."
+            )
+        choices.append(Choice(column, leaves or _automatic(column, has_sizes)))
+    return choices
+
+
+def _automatic(column: Column, has_sizes: bool) -> list[Leaf]:
+    if not column.is_categorical:
+        families = ["gaussian", "count", "table"]
+    elif has_sizes or column.size < 3:  # A classic latent class model stays the classic one.
+        return [FreeTable(column.size)]
+    else:
+        families = ["table", "ordinal", "count"][: 2 + (column.size >= _FEWEST_COUNTS)]
+    return [leaf for family in families for leaf in FAMILIES[family].variants(column)]

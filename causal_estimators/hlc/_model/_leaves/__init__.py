@@ -1,0 +1,63 @@
+"""The families of leaf. A new one is a module with a ``Leaf`` class, and a line in each list."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+
+from ...._runtime import jit
+from ._base import COUNT, GIVEN, LEAST_LOG, ORDINAL, Leaf, mixed
+from ._column import Column, distinct, holds_numbers, numbers_of
+from ._count import Count, count_coefficients
+from ._gaussian import Gaussian, gaussian_coefficients
+from ._numeric import HEADER, Numeric
+from ._ordinal import Ordinal, fit_ordinal
+from ._table import Binned, FreeTable
+
+__all__ = [
+    "FAMILIES",
+    "GIVEN",
+    "HEADER",
+    "LEAST_LOG",
+    "ORDINAL",
+    "Binned",
+    "Column",
+    "FreeTable",
+    "Leaf",
+    "Numeric",
+    "coefficients",
+    "distinct",
+    "fit_ordinal",
+    "holds_numbers",
+    "leaf_from_state",
+    "leaf_to_state",
+    "mixed",
+    "numbers_of",
+]
+
+FAMILIES: dict[str, type[Leaf]] = {cls.family: cls for cls in (FreeTable, Ordinal, Count, Gaussian)}
+# A leaf is saved as its name here and its fields, whose order is therefore part of the format.
+_SAVED: dict[str, type[Leaf]] = FAMILIES | {"bins": Binned}
+
+
+def leaf_to_state(leaf: Any) -> tuple:
+    (name,) = (name for name, cls in _SAVED.items() if type(leaf) is cls)
+    return name, *(getattr(leaf, field.name) for field in fields(leaf))
+
+
+def leaf_from_state(state: tuple) -> Leaf:
+    return _SAVED[state[0]](*state[1:])
+
+
+@jit
+def coefficients(kind: int, constants: np.ndarray, row: np.ndarray, out: np.ndarray) -> None:
+    """Turn one state's row of a table into the coefficients of its log-density."""
+    for k in range(int(constants[0])):
+        out[k] = math.log(row[k])
+    if kind == COUNT:
+        count_coefficients(constants, row, out)
+    else:
+        gaussian_coefficients(constants, row, out)

@@ -1,0 +1,110 @@
+"""One training column, as its distinct values: what every family is fitted to."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+from scipy.special import rel_entr
+
+from ...._table import Schema, Table
+
+# Up to this many heaps are point masses. More of them are a sign of rounding.
+_MAX_ATOMS = 4
+
+
+def holds_numbers(schema: Schema, column: int) -> bool:
+    """Say whether a column is continuous, or ordered by its labels as numbers."""
+    labels = schema.labels[column]
+    if labels is None or column not in schema.scores:
+        return labels is None
+    return labels.dtype.kind in "iu" and np.array_equal(labels, schema.scores[column])
+
+
+def numbers_of(table: Table, column: int) -> np.ndarray:
+    """Return the number in each row of a continuous or ordered column; NaN for a gap."""
+    if column in table.values:
+        return table.values[column]
+    return np.append(table.scores[column], np.nan)[table.codes[column]]
+
+
+def distinct(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the sorted values, and each row's place among them, from 1; 0 for a gap."""
+    present, index = ~np.isnan(numbers), np.zeros(len(numbers), dtype=np.uint32)
+    values, inverse = np.unique(numbers[present], return_inverse=True)
+    index[present] = inverse + 1
+    return values, index
+
+
+class Column:
+    """Row ``r`` holds value number ``index[r] - 1``, and ``weights`` has each value's total.
+
+    ``numbers`` are the values of a continuous column, the scores of an ordered one, or None.
+    ``cuts`` divide a column of real numbers, as opposed to ranks, into the levels that are shown.
+    """
+
+    def __init__(self, table: Table, column: int, cuts: np.ndarray | None):
+        self.cuts, self.is_categorical = cuts, column not in table.values
+        if self.is_categorical:
+            self.numbers, self.index = table.scores.get(column), table.codes[column] + 1
+            self.size = int(table.n_levels[column])
+        else:
+            self.numbers, self.index = distinct(table.values[column])
+            self.size = len(self.numbers)
+        self.weights = np.bincount(self.index, table.weights, self.size + 1)[1:]
+
+    @property
+    def shown_order(self) -> np.ndarray:
+        """For each code or bin, its place among the levels that ``cuts`` make."""
+        assert self.cuts is not None
+        if self.is_categorical:
+            return np.searchsorted(self.cuts, np.asarray(self.numbers))
+        return np.arange(len(self.cuts) + 1)
+
+    @cached_property
+    def sorted(self) -> tuple[np.ndarray, np.ndarray]:
+        """The numbers in rising order, and their weights."""
+        assert self.numbers is not None
+        order = self.numbers.argsort()
+        return self.numbers[order], self.weights[order]
+
+    @cached_property
+    def is_whole(self) -> bool:
+        x = self.sorted[0]
+        return bool((x == x.round()).all() and abs(x).max() < 2**40)
+
+    @cached_property
+    def step(self) -> float:
+        """What the numbers were rounded to, or 0 if they were not. It is the width of an atom."""
+        gaps = np.diff(self.sorted[0])
+        if self.is_whole or gaps.max() / 1e7 > gaps.min():
+            return float(self.is_whole)
+        n_steps = gaps / gaps.min()
+        is_rounded = abs(n_steps - n_steps.round()).max() < 0.01
+        # A step of 1 marks whole numbers, so halves that are 1 apart get a shorter one.
+        return float(gaps.min() / (1 + (gaps.min() == 1))) if is_rounded else 0.0
+
+    @cached_property
+    def _heaps(self) -> np.ndarray:
+        """The places of the values that are clearly more common than both their neighbours."""
+        w = self.sorted[1]
+        beside = np.maximum(np.append(w[1:], 0), np.append(0, w[:-1]))
+        evidence = rel_entr(w, (w + beside) / 2) + rel_entr(beside, (w + beside) / 2)
+        return np.flatnonzero((w > 1.3 * beside) & (evidence > np.log1p(w.sum()) / 2 + 2))
+
+    @cached_property
+    def atoms(self) -> np.ndarray:
+        """The values that get a point mass, such as the zero of an amount that is often zero."""
+        (x, w), heaps = self.sorted, self._heaps
+        if len(heaps) > _MAX_ATOMS:
+            heaps = heaps[w[heaps] > 3 * np.median(w[heaps])]
+            heaps = np.sort(heaps[np.argsort(-w[heaps], kind="stable")[:_MAX_ATOMS]])
+        return x[heaps] if len(x) - len(heaps) >= 3 and not self.is_categorical else x[:0]
+
+    @cached_property
+    def resolution(self) -> float:
+        """The width below which the column shows only how it was rounded."""
+        x = self.sorted[0]
+        heaps = x[self._heaps]
+        between_heaps = 1.25 * np.median(np.diff(heaps)) if len(heaps) > _MAX_ATOMS else 0.0
+        return float(max(np.median(np.diff(x)), between_heaps))

@@ -1,0 +1,123 @@
+"""Measurements: in each state a Gaussian on some scale, beside the column's point masses."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import log_ndtr, ndtr, ndtri, roots_hermitenorm
+
+from ...._runtime import jit
+from ._base import GAUSSIAN, Leaf, mixed
+from ._column import Column
+from ._numeric import HEADER, Numeric, place_splines, spline_moments
+from ._scales import Scale, scales
+
+_POINTS, _WEIGHTS = roots_hermitenorm(64)
+
+
+@dataclass(frozen=True, eq=False)
+class Gaussian(Numeric):
+    """``shape`` is the least variance: that at which a tied value would have probability 1.
+
+    A whole number has the mass of the numbers that round to it.
+    """
+
+    family, kind, degree = "gaussian", GAUSSIAN, 2
+    corners_x: np.ndarray
+    corners_z: np.ndarray
+    n_scale_parameters: int
+
+    @classmethod
+    def variants(cls, column: Column) -> list[Leaf]:
+        if column.cuts is None:
+            return []
+        # Without a step, a point mass and a density cannot be compared, so atoms are no choice.
+        is_choice = len(column.atoms) and column.step
+        choices = [column.atoms[:0], column.atoms] if is_choice else [column.atoms]
+        return [leaf for atoms in choices for leaf in cls._on_each_scale(column, atoms)]
+
+    @classmethod
+    def _on_each_scale(cls, column: Column, atoms: np.ndarray) -> Iterator[Leaf]:
+        assert column.cuts is not None
+        x, w = (each[~np.isin(column.sorted[0], atoms)] for each in column.sorted)
+        # The scale's slope matters where values are tied, or else at the median.
+        tied = np.append(x[w >= max(2, 0.005 * w.sum())], x[len(x) // 2])
+        for scale in scales(x, w, column.resolution)[: 1 if column.is_categorical else None]:
+            width = math.exp(scale.log_slope(tied).max() + math.log(column.resolution))
+            knots, overall = place_splines(scale(x), w, cls.degree)
+            least, shown = max(width**2 / (2 * math.pi), 1e-9), (column.cuts, column.shown_order)
+            yield cls(
+                atoms,
+                knots,
+                overall,
+                least,
+                column.step,
+                *shown,
+                scale.x,
+                scale.z,
+                scale.n_parameters,
+            )
+
+    @cached_property
+    def scale(self) -> Scale:
+        return Scale(self.corners_x, self.corners_z, self.n_scale_parameters)
+
+    def n_parameters(self, n_states: int) -> int:
+        return n_states * (2 + len(self.atoms)) + self.n_scale_parameters
+
+    def position(self, x: np.ndarray) -> np.ndarray:
+        return self.scale(x)
+
+    def log_base(self, x: np.ndarray) -> np.ndarray:
+        return np.where(np.isin(x, self.atoms), -math.log(self.step or 1), self.scale.log_slope(x))
+
+    def _parameters(self, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        _, mean, variance = np.array([_parameters(self.constants, np.array(r)) for r in table]).T
+        return mean[:, None], np.sqrt(variance)[:, None]
+
+    def _log_density(self, table: np.ndarray, x: np.ndarray) -> np.ndarray:
+        mean, spread = self._parameters(table)
+        density = -(((self.scale(x) - mean) / spread) ** 2) / 2 + self.scale.log_slope(x)
+        density -= np.log(spread * math.sqrt(2 * math.pi))
+        if not self.is_whole:
+            return density
+        low, high = ((self.scale(x + half) - mean) / spread for half in (-0.5, 0.5))
+        near, far = log_ndtr(np.minimum(high, -low)), log_ndtr(np.minimum(low, -high))
+        # Where the interval is too thin to take a difference, the density is its mass.
+        is_wide = (high - low > 1e-4) & (far < near)
+        return np.where(
+            is_wide, near + np.log(-np.expm1(np.where(is_wide, far - near, -1))), density
+        )
+
+    def _cdf(self, table: np.ndarray, x: np.ndarray) -> np.ndarray:
+        mean, spread = self._parameters(table)
+        return ndtr((self.scale(x) - mean) / spread)
+
+    def _moments(self, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        mean, spread = self._parameters(table)
+        return mixed(_WEIGHTS / _WEIGHTS.sum(), self.scale.inverse(mean + spread * _POINTS), 0.0)
+
+    def _quantile(self, table: np.ndarray, chances: np.ndarray) -> np.ndarray:
+        mean, spread = self._parameters(table)
+        cells = self.scale.inverse(mean + spread * ndtri(chances))[0]
+        return cells.round() if self.is_whole else cells
+
+
+@jit
+def _parameters(constants: np.ndarray, row: np.ndarray) -> tuple[float, float, float]:
+    rest, mean, square = spline_moments(constants, row)
+    # A move may start from one spline alone, whose "variance" is minus that of its own width.
+    return rest, mean, max(abs(square - mean * mean), constants[1])
+
+
+@jit
+def gaussian_coefficients(constants: np.ndarray, row: np.ndarray, out: np.ndarray) -> None:
+    (rest, mean, variance), size = _parameters(constants, row), len(row)
+    peak = math.log(rest / math.sqrt(2 * math.pi * variance))
+    for k in range(int(constants[0]), size):
+        first, second = constants[HEADER + size + k], constants[HEADER + 2 * size + k]
+        out[k] = peak - (second - 2 * mean * first + mean * mean) / (2 * variance)

@@ -1,0 +1,148 @@
+"""What count and Gaussian leaves share: point masses, and splines as statistics.
+
+B-splines are shares that add up to one, like the indicators of bins. But those of degree d also
+reproduce every polynomial of that degree, so a table of their means holds the exact moments.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+from scipy.interpolate import BSpline
+
+from ...._runtime import jit
+from ._base import Leaf, add_atom, as_distributions, mixed
+
+# The splines' part of an imaginary row. A whole one would widen a narrow state far too much.
+_PRIOR = 0.01
+# The constants start with the number of atoms and the family's own number. For each statistic,
+# they then have its part of an imaginary row, and its coefficient in the mean and the mean square.
+HEADER = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Numeric(Leaf):
+    """The statistics are an indicator for each atom, then splines of ``position(x)``.
+
+    ``overall`` is the mean of the splines over the column, and ``shape`` is the family's own
+    number. ``step`` is the column's. ``cuts`` and ``shown_order`` give the levels to show.
+    """
+
+    reads_numbers = True
+    degree: ClassVar[int]
+    atoms: np.ndarray
+    knots: np.ndarray
+    overall: np.ndarray
+    shape: float
+    step: float
+    cuts: np.ndarray
+    shown_order: np.ndarray
+
+    @property
+    def size(self) -> int:
+        return len(self.atoms) + len(self.overall)
+
+    @property
+    def is_whole(self) -> bool:
+        return self.step == 1
+
+    def position(self, x: np.ndarray) -> np.ndarray:
+        return x
+
+    def accepts(self, x: np.ndarray) -> np.ndarray:
+        """Return which cells the family can score."""
+        return ~np.isnan(x)
+
+    @cached_property
+    def constants(self) -> np.ndarray:
+        low, high = self.knots[1 : -self.degree], self.knots[self.degree : -1]
+        n_atoms, parts = len(self.atoms), (_PRIOR * self.overall, (low + high) / 2, low * high)
+        blank = np.full(n_atoms, 1 / self.size)
+        return np.concatenate([[n_atoms, self.shape], *(p for own in parts for p in (blank, own))])
+
+    def statistics(self, x: np.ndarray) -> np.ndarray:
+        """Return an array of shape (size, len(x)), for cells within the training range."""
+        is_atom = x == self.atoms[:, None]
+        rest = splines(self.position(x), self.knots, self.degree) * ~is_atom.any(axis=0)
+        return np.vstack([is_atom, rest])
+
+    def estimate(self, x: np.ndarray, counts: np.ndarray, smoothing: float) -> np.ndarray:
+        prior = self.constants[HEADER : HEADER + self.size] * smoothing / len(counts)
+        return as_distributions(np.einsum("sv,kv->sk", counts, self.statistics(x)) + prior)
+
+    def log_density(self, table: np.ndarray, x: np.ndarray) -> np.ndarray:
+        rest = table[:, len(self.atoms) :].sum(axis=1, keepdims=True)
+        found = np.log(rest) + self._log_density(table, x)
+        for atom, chances in zip(self.atoms, table.T, strict=False):
+            add_atom(found, x, atom, np.log(chances)[:, None], self.step)
+        return found
+
+    def shown(self, table: np.ndarray) -> np.ndarray:
+        chances, cuts = (
+            self._parts(table),
+            np.floor(self.cuts) + 0.5 if self.is_whole else self.cuts,
+        )
+        below = chances[:, -1:] * self._cdf(table, cuts)
+        below += np.einsum("sa,ac->sc", chances[:, :-1], self.atoms[:, None] <= cuts)
+        return as_distributions(np.diff(below, prepend=0, append=1).clip(0))[:, self.shown_order]
+
+    def moments(self, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        (mean, variance), atoms = self._moments(table), np.tile(self.atoms, (len(table), 1))
+        variances = np.column_stack([0 * atoms, variance])
+        return mixed(self._parts(table), np.column_stack([atoms, mean]), variances)
+
+    def quantile(self, row: np.ndarray, chances: np.ndarray) -> np.ndarray:
+        ends = np.append(0, row[: len(self.atoms)].cumsum())
+        within = ((chances - ends[-1]) / max(1 - ends[-1], 1e-15)).clip(1e-15, 1 - 1e-15)
+        part = np.searchsorted(ends[1:], chances, side="right")
+        cells = self._quantile(row[None], within)
+        return np.where(part < len(self.atoms), np.append(self.atoms, 0)[part], cells)
+
+    def _parts(self, table: np.ndarray) -> np.ndarray:
+        """Return the chance of each atom, and last that of the rest."""
+        return np.add.reduceat(table, np.arange(len(self.atoms) + 1), axis=1)
+
+    # The distribution of the rest, with a row for each state.
+
+    def _log_density(self, table: np.ndarray, x: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def _cdf(self, table: np.ndarray, x: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def _moments(self, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        raise NotImplementedError
+
+    def _quantile(self, table: np.ndarray, chances: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+
+def splines(positions: np.ndarray, knots: np.ndarray, degree: int) -> np.ndarray:
+    basis = BSpline.construct_fast(knots, np.eye(len(knots) - degree - 1), degree)
+    return basis(positions.clip(knots[degree], knots[-degree - 1])).T
+
+
+def place_splines(
+    positions: np.ndarray, weights: np.ndarray, degree: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return knots at the quantiles of sorted positions for five splines, and their means."""
+    shares = weights.cumsum() / weights.sum()
+    inner = positions[np.searchsorted(shares, np.arange(1, 5 - degree) / (5 - degree) - 1e-9)]
+    inner, steps = np.unique([positions[0], *inner, positions[-1]]), np.arange(1, degree + 1)
+    before, after = (inner[1] - inner[0]) * steps[::-1], (inner[-1] - inner[-2]) * steps
+    knots = np.concatenate([inner[0] - before, inner, inner[-1] + after])
+    return knots, (splines(positions, knots, degree) * weights).sum(axis=1) / weights.sum()
+
+
+@jit
+def spline_moments(constants: np.ndarray, row: np.ndarray) -> tuple[float, float, float]:
+    """Return the chance of no atom in one state, and the mean and mean square of the position."""
+    size, rest, mean, square = len(row), 0.0, 0.0, 0.0
+    for k in range(int(constants[0]), size):
+        rest += row[k]
+        mean += row[k] * constants[HEADER + size + k]
+        square += row[k] * constants[HEADER + 2 * size + k]
+    return rest, mean / rest, square / rest

@@ -1,0 +1,108 @@
+"""The paper's leaf: a free probability for each level in each state."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ._base import Leaf, add_atom, as_distributions, mixed
+from ._column import Column
+
+
+@dataclass(frozen=True, eq=False)
+class FreeTable(Leaf):
+    """A table over the codes of a categorical column."""
+
+    family = "table"
+    n_levels: int
+
+    @classmethod
+    def variants(cls, column: Column) -> list[Leaf]:
+        return [FreeTable(column.size) if column.is_categorical else Binned.learn(column)]
+
+    @property
+    def size(self) -> int:
+        return self.n_levels
+
+    def codes(self, x: np.ndarray) -> np.ndarray:
+        return x
+
+    def estimate(self, x: np.ndarray, counts: np.ndarray, smoothing: float) -> np.ndarray:
+        codes = self.codes(x)
+        by_level = np.array([np.bincount(codes, row, self.size) for row in counts])
+        return as_distributions(by_level + smoothing / by_level.size)
+
+    def log_density(self, table: np.ndarray, x: np.ndarray) -> np.ndarray:
+        return np.log(table)[:, self.codes(x)] + self.log_base(x)
+
+    def quantile(self, row: np.ndarray, chances: np.ndarray) -> np.ndarray:
+        return np.searchsorted(row.cumsum()[:-1], chances, side="right")
+
+
+@dataclass(frozen=True, eq=False)
+class Binned(FreeTable):
+    """A table over the bins of a continuous column, each with its mean and variance.
+
+    Within a bin, the ``atoms`` have their shares, and the rest is spread evenly; in the two outer
+    bins it falls off exponentially, with mean distances ``tails``. A model that was saved in
+    format 1 has no tails, and scores the bin itself.
+    """
+
+    reads_numbers = True
+    cuts: np.ndarray
+    means: np.ndarray
+    variances: np.ndarray
+    tails: np.ndarray | None
+    step: float
+    atoms: np.ndarray
+    atom_shares: np.ndarray
+
+    @classmethod
+    def learn(cls, column: Column) -> Binned:
+        (x, w), cuts, atoms = column.sorted, column.cuts, column.atoms
+        assert cuts is not None
+        bins, is_atom = np.searchsorted(cuts, x), np.isin(x, atoms)
+        mass = np.bincount(bins, w, len(cuts) + 1)
+        means = np.bincount(bins, w / mass[bins] * x, len(mass))
+        with np.errstate(over="ignore"):
+            variances = np.bincount(bins, w / mass[bins] * (x - means[bins]) ** 2, len(mass))
+        ends, tails = _ends(cuts, column.step == 1), []
+        for outer, distances in ((0, ends[0] - x), (len(cuts), x - ends[-1])):
+            # One imaginary row keeps a bin of tied values from having no tail.
+            weights = np.append(w * (bins == outer) * ~is_atom, 1.0)
+            tails.append((weights / weights.sum() * np.append(distances, column.resolution)).sum())
+        shares = w[is_atom] / (mass[bins[is_atom]] + 1)
+        return cls(len(mass), cuts, means, variances, np.array(tails), column.step, atoms, shares)
+
+    def codes(self, x: np.ndarray) -> np.ndarray:
+        return np.searchsorted(self.cuts, x)
+
+    def log_base(self, x: np.ndarray) -> np.ndarray:
+        if self.tails is None:
+            return np.zeros(len(x))
+        bins, ends = self.codes(x), _ends(self.cuts, self.step == 1)
+        base = -np.log(np.concatenate([self.tails[:1], np.diff(ends), self.tails[1:]]))[bins]
+        for outer, end, tail in ((0, ends[0], self.tails[0]), (len(ends), ends[-1], self.tails[1])):
+            with np.errstate(over="ignore"):
+                distance = abs(x[bins == outer] - end)
+                if self.step == 1:  # The geometric distribution with that mean.
+                    fall = (distance - 0.5) * np.log1p(1 / (tail - 0.5)) + np.log1p(0.5 / tail)
+                else:
+                    fall = distance / tail
+            base[bins == outer] -= np.minimum(fall, 1e200)
+        base += np.log1p(-np.bincount(self.codes(self.atoms), self.atom_shares, self.size))[bins]
+        for atom, share in zip(self.atoms, self.atom_shares, strict=True):
+            add_atom(base, x, atom, np.log(share), self.step)
+        return base
+
+    def moments(self, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return mixed(table, self.means, self.variances)
+
+    def quantile(self, row: np.ndarray, chances: np.ndarray) -> np.ndarray:
+        return self.means[super().quantile(row, chances)]
+
+
+def _ends(cuts: np.ndarray, is_whole: bool) -> np.ndarray:
+    """Move cuts halfway between whole numbers, so that a bin's width counts those in it."""
+    return np.floor(cuts) + 0.5 if is_whole else cuts

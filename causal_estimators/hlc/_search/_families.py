@@ -1,0 +1,87 @@
+"""Choose each column's leaf by BIC, while the rest of the tree stays as it is."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._table import Table
+from .._fitting._beliefs import Beliefs
+from .._model._leaves import LEAST_LOG, Column, Leaf
+from .._model._tree import Tree
+from ._climb import Settings
+
+
+class Choice(NamedTuple):
+    """A column that may have any of these leaves."""
+
+    column: Column
+    leaves: Sequence[Leaf]
+
+
+def first_leaves(choices: Mapping[int, Choice], settings: Settings) -> dict[int, Leaf]:
+    """Return the leaves that fit the columns best on their own, so that shapes need no states."""
+    found = {}
+    for j, (column, leaves) in choices.items():
+        counts, cavity = column.weights[None], np.ones((1, column.size))
+        alone = _Neighbourhood(column, np.arange(column.size), column.weights, cavity, counts)
+        found[j] = _best(alone, leaves, settings)[1]
+    return found
+
+
+def choose_leaves(
+    tree: Tree, table: Table, choices: Mapping[int, Choice], settings: Settings
+) -> Tree | None:
+    """Return the tree with every leaf changed that gains by it, or None if none does."""
+    beliefs, new, leaves = Beliefs.about(tree, table), tree.copy(), dict(tree.leaves)
+    for j, (column, options) in choices.items():
+        (latent,), leaf, rows = tree.joints[j], leaves[j], np.flatnonzero(column.index)
+        cells, weights = column.index[rows] - 1, table.weights[rows]
+        posterior = beliefs.posteriors[latent][:, rows]
+        counts = np.array([np.bincount(cells, p * weights, column.size) for p in posterior])
+        own = leaf.log_density(tree.conditional(latent, j), leaf.cells(column))
+        cavity = posterior / _relative(own)[:, cells]
+        near = _Neighbourhood(column, cells, weights, cavity, counts)
+        score, best, conditional = _best(near, options, settings)
+        if best is not leaf and score > _judge(near, leaf, settings)[0] + settings.min_gain:
+            leaves[j] = best
+            new.join(latent, j, tree.marginal(latent)[:, None] * conditional)
+    new.leaves = leaves
+    return None if leaves == tree.leaves else new
+
+
+class _Neighbourhood(NamedTuple):
+    """The rows that have a column. ``cavity`` is its latent's posterior without it, rescaled."""
+
+    column: Column
+    cells: np.ndarray
+    weights: np.ndarray
+    cavity: np.ndarray
+    counts: np.ndarray
+
+
+def _relative(log_density: np.ndarray) -> np.ndarray:
+    return np.exp(np.maximum(log_density - log_density.max(axis=0), LEAST_LOG))
+
+
+def _judge(near: _Neighbourhood, leaf: Leaf, settings: Settings) -> tuple[float, Leaf, np.ndarray]:
+    """Return the BIC, but for a constant, after one step of EM on this leaf; and its table."""
+    x = leaf.cells(near.column)
+    table = leaf.estimate(x, near.counts, settings.smoothing)
+    log_density = leaf.log_density(table, x)
+    mass = np.einsum("sr,sr->r", near.cavity, _relative(log_density)[:, near.cells])
+    fit = (near.weights * np.log(mass)).sum() + (
+        near.column.weights * log_density.max(axis=0)
+    ).sum()
+    return fit - settings.penalty * leaf.n_parameters(len(table)), leaf, table
+
+
+def _best(
+    near: _Neighbourhood, leaves: Sequence[Leaf], settings: Settings
+) -> tuple[float, Leaf, np.ndarray]:
+    """Of leaves that are as good as makes no difference, take the first."""
+    judged = [_judge(near, leaf.tuned(near.column, near.counts), settings) for leaf in leaves]
+    top = max(score for score, _, _ in judged)
+    return next(each for each in judged if each[0] >= top - settings.min_gain / 10)
