@@ -12,7 +12,7 @@ import pandas as pd
 from sklearn.metrics import roc_auc_score
 
 from . import CombiningStageEstimator, HLCEstimator
-from .datasets import fetch_coil2000, make_causal_data, make_latent_tree_data
+from .datasets import fetch_coil2000, make_health_survey, make_latent_tree_data
 from .graph import PDAG
 from .metrics import hits_at_k, structural_hamming_distance
 
@@ -49,13 +49,13 @@ def _latents(
 
 
 def _network() -> None:
-    table, dag = make_causal_data(5000, 10, random_state=0)
-    print(f"Combining Stage on {len(table):,} rows of a simulated network\n", flush=True)
-    model = CombiningStageEstimator().fit(table)
+    table, dag = make_health_survey(random_state=0)
+    print(f"Combining Stage on {len(table):,} rows of a simulated survey\n", flush=True)
+    model = CombiningStageEstimator(refine=True).fit(table)
     _print_beside(_edges(dag.to_cpdag()), _edges(model.graph_))
-    print("\n  An edge -- is one whose direction no amount of such data could reveal.")
     distance = structural_hamming_distance(dag, model.graph_)
-    print(f"  Structural Hamming distance: {distance}, after {model.n_ci_tests_} tests.")
+    print(f"\n  Structural Hamming distance: {distance}, after {model.n_ci_tests_} tests.")
+    print(f"  {model.explain('smoker', 'exercise')}")
 
 
 def _latent_tree() -> None:

@@ -22,8 +22,8 @@ def test_the_demo_recovers_the_network_and_the_tree(capsys, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["demo"])
     runpy.run_module("causal_estimators.demo", run_name="__main__")
     network, tree = capsys.readouterr().out.split("HLC on")
-    assert len(re.findall(r"^  x\d -[->] x\d +x\d -[->] x\d", network, re.MULTILINE)) == 10
-    assert int(re.search(r"distance: (\d+)", network)[1]) == network.count("differs") <= 2
+    assert len(re.findall(r"^  (\w+ -> \w+) +\1$", network, re.MULTILINE)) == 8
+    assert int(re.search(r"distance: (\d+)", network)[1]) == network.count("differs") == 0
     assert len(re.findall(r"^  (2 states: .*\S) +\1$", tree, re.MULTILINE)) == 3
     assert "differs" not in tree
 

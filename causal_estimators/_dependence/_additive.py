@@ -78,10 +78,7 @@ def centred_products(basis: Basis, room: Room, n_columns: int, n_given: int) -> 
         for g in range(n_groups):
             sums[a, g] *= masses[g]
         for b in range(a + 1):
-            between = 0.0
-            for g in range(n_groups):
-                between += sums[a, g] * sums[b, g]
-            gram[a, b] -= between
+            gram[a, b] -= dot(sums[a, :n_groups], sums[b]) if by >= 0 else sums[a, 0] * sums[b, 0]
         if gram[a, a] <= floor:
             gram[a, a] = 0.0
     return size, total, n_seen, by
@@ -91,39 +88,59 @@ def centred_products(basis: Basis, room: Room, n_columns: int, n_given: int) -> 
 def _products(basis: Basis, room: Room, n_columns: int, size: int, by: int, n_groups: int) -> None:
     """Fill in the products, and the sums and masses by group.
 
-    They are the whole table's less those of the rows with gaps, unless most rows have gaps.
+    They are the stored ones less those of further rows with gaps, unless most rows have gaps.
     """
     entries, start = room.entries, basis.first[by] if by >= 0 else 0
-    n_lacking = 0
+    bits = n_gaps = 0
     for j in room.columns[:n_columns]:
-        for row in basis.gaps[basis.first_gap[j] : basis.first_gap[j + 1]]:
-            room.rows[n_lacking] = row
-            n_lacking += not room.lacking[row]
-            room.lacking[row] = True
-    subtract = len(basis.gram) > 0 and 2 * n_lacking < len(basis.weights)
+        bits |= basis.gap_bit[j]
+        n_gaps += (basis.first_gap[j + 1] - basis.first_gap[j]) * (basis.gap_bit[j] == 0)
+    stored, n_rows, subtract = basis.gap_grams[bits], 0, True
+    if n_gaps or not len(stored):
+        n_rows, subtract = _list_rows(basis, room, n_columns)
     for a in range(size):
-        source = basis.gram[np.uintp(entries[a])] if subtract else room.masses
+        source = stored[np.uintp(entries[a])] if subtract else room.masses
         for b in range(a + 1):
             room.gram[a, b] = source[np.uintp(entries[b])] if subtract else 0.0
         for g in range(n_groups):
             room.sums[a, g] = source[start + g] if subtract else 0.0
     for g in range(n_groups):
-        room.masses[g] = basis.gram[0, start + g] if subtract else 0.0
-    n_rows = n_lacking
-    if subtract:
-        for row in room.rows[:n_lacking]:
-            room.lacking[row] = False
-    else:
+        room.masses[g] = stored[0, start + g] if subtract else 0.0
+    if n_rows:
+        _add_rows(basis, room, n_columns, size, by, n_rows, -1.0 if subtract else 1.0)
+
+
+@bare_jit
+def _list_rows(basis: Basis, room: Room, n_columns: int) -> tuple[int, bool]:
+    """List the rows to subtract from the stored products, or else (False) the complete rows."""
+    rows, lacking, n_rows = room.rows, room.lacking, 0
+    for has_bit in (True, False):
+        for j in room.columns[:n_columns]:
+            if (basis.gap_bit[j] > 0) == has_bit:
+                for row in basis.gaps[basis.first_gap[j] : basis.first_gap[j + 1]]:
+                    rows[n_rows] = row
+                    n_rows += not (lacking[row] or has_bit)
+                    lacking[row] = True
+    subtract = len(basis.gram) > 0 and 2 * n_rows < len(lacking)
+    if not subtract:
         n_rows = 0
-        for row in range(len(basis.weights)):
-            room.rows[n_rows] = row
-            n_rows += not room.lacking[row]
-            room.lacking[row] = False
-    sign, block = -1.0 if subtract else 1.0, room.block
+        for row in range(len(lacking)):
+            rows[n_rows] = row
+            n_rows += not lacking[row]
+    for row in range(len(lacking)):
+        lacking[row] = False
+    return n_rows, subtract
+
+
+@bare_jit
+def _add_rows(
+    basis: Basis, room: Room, n_columns: int, size: int, by: int, n_rows: int, sign: float
+) -> None:
+    block = room.block
     for begin in range(0, n_rows, _CHUNK):
         rows = room.rows[begin : min(begin + _CHUNK, n_rows)]
         weighted = block[size, : len(rows)]
-        read_rows(basis, room, n_columns, rows)
+        _read_rows(basis, room, n_columns, rows)
         for a in range(-1, size):
             for r in range(len(rows)):
                 row = np.uintp(rows[r])
@@ -136,7 +153,7 @@ def _products(basis: Basis, room: Room, n_columns: int, size: int, by: int, n_gr
 
 
 @bare_jit
-def read_rows(basis: Basis, room: Room, n_columns: int, rows: np.ndarray) -> None:
+def _read_rows(basis: Basis, room: Room, n_columns: int, rows: np.ndarray) -> None:
     """Fill ``room.block`` with the listed entries of a chunk of rows."""
     a = 0
     for i in range(n_columns):

@@ -1,7 +1,8 @@
 """Each column as a short block of numbers, so that one matrix of products serves all regressions.
 
 A number or an ordered column starts with its *smooth* entries: the *lead*, which is its value or
-its normal score, then cosines of its rank, then whichever of the two was not chosen. A
+its normal score, then cosines of its rank and, for the tails, the square of its normal score, then
+whichever of the first two was not chosen. A
 categorical column goes on with indicators of its levels, the commonest first. A *form* is how far
 into the block a regression reads.
 """
@@ -19,12 +20,13 @@ from .._table import MISSING, Table
 
 # The forms. Labels have no order, so every form of theirs is the whole block.
 LINE, CURVE, WHOLE = range(3)
-N_COSINES = 4
+N_COSINES = 3
 # The most indicators of one column in a regression, but for the one with the most levels.
 MAX_INDICATORS = 64
 # The most entries whose products are kept, and the most to which cosines may add.
 MAX_ENTRIES = 10_000
 FEW_ENTRIES = 3_000
+_MOST_GAP_BITS = 4
 
 
 class Basis(NamedTuple):
@@ -34,6 +36,8 @@ class Basis(NamedTuple):
     in gaps. ``width[j, form]`` counts the entries of a form. ``gram`` has the weighted products of
     all entries, or is empty if they are too many. Column j lacks the rows
     ``gaps[first_gap[j]:first_gap[j + 1]]``, and ``by_value[j]`` says that its lead is its value.
+    ``kurtosis[j, form]`` is defined in ``_kurtosis``. The few columns with the most gaps each have
+    a ``gap_bit``, and ``gap_grams[bits]`` is ``gram`` without the rows that lack any of those.
     """
 
     codes: np.ndarray
@@ -46,6 +50,9 @@ class Basis(NamedTuple):
     gaps: np.ndarray
     first_gap: np.ndarray
     by_value: np.ndarray
+    kurtosis: np.ndarray
+    gap_bit: np.ndarray
+    gap_grams: np.ndarray
 
 
 def is_ranked(table: Table) -> np.ndarray:
@@ -69,8 +76,8 @@ def count_entries(table: Table) -> tuple[np.ndarray, np.ndarray]:
     """Return each column's number of smooth entries, and of all entries."""
     ranked, n_levels = is_ranked(table), table.n_levels
     room = (FEW_ENTRIES - n_levels.sum()) // max(np.count_nonzero(n_levels == 0), 1)
-    most = min(max(room, 1), N_COSINES + 2)
-    n_smooth = np.where(n_levels == 0, most, np.minimum(n_levels - 1, N_COSINES + 2)) * ranked
+    most = min(max(room, 1), N_COSINES + 3)
+    n_smooth = np.where(n_levels == 0, most, np.minimum(n_levels - 1, N_COSINES + 3)) * ranked
     return n_smooth, np.where(ranked, np.maximum(n_smooth, n_levels - 1), n_levels)
 
 
@@ -79,24 +86,77 @@ def make_basis(table: Table, most_entries: int = MAX_ENTRIES) -> Basis:
     n_smooth, n_entries = count_entries(table)
     first_smooth, first = (np.append(0, n.cumsum()) for n in (n_smooth, n_entries))
     whole = np.minimum(n_entries - (n_smooth == 0), MAX_INDICATORS)
-    curve = np.minimum(n_smooth, N_COSINES + 1)
+    curve = np.minimum(n_smooth, N_COSINES + 2)
     width = np.where(n_smooth > 0, [np.ones_like(whole), curve, whole], whole).T.copy()
     smooth = np.zeros((first_smooth[-1], table.n_rows), dtype=np.float32)
+    last_mass = np.empty(0)
     for j in np.flatnonzero(n_smooth).tolist():
-        distinct, index = distinct_values(table, j)
-        mass = np.bincount(index + 1, table.weights, len(distinct) + 1)[1:]
+        distinct, mass, index = distinct_values(table, j)
         if mass.any():
-            cosines, scores = np.cos(np.pi * mid_ranks(mass)), normal_scores(mass)
+            if not np.array_equal(mass, last_mass):  # Columns without ties have the same ranks.
+                cosines, scores = np.cos(np.pi * mid_ranks(mass)), normal_scores(mass)
+            last_mass = mass
             out = smooth[first_smooth[j] : first_smooth[j + 1]]
             _fill_smooth(distinct, mass, cosines, scores, index, out)
     columns, gaps = np.divmod(np.flatnonzero(table.codes == MISSING), table.n_rows)
     first_gap = np.searchsorted(columns, np.arange(table.n_columns + 1))
     codes, weights = (np.require(a, requirements=["C", "W"]) for a in (table.codes, table.weights))
-    gram, by_value = np.empty((0, 0)), np.zeros(table.n_columns, dtype=bool)
+    gram, n_columns = np.empty((0, 0)), table.n_columns
     basis = Basis(
-        codes, weights, smooth, first_smooth, first + 1, width, gram, gaps, first_gap, by_value
+        codes,
+        weights,
+        smooth,
+        first_smooth,
+        first + 1,
+        width,
+        gram,
+        gaps,
+        first_gap,
+        by_value=np.zeros(n_columns, dtype=bool),
+        kurtosis=np.zeros(width.shape),
+        gap_bit=np.zeros(n_columns, dtype=np.int64),
+        gap_grams=gram[None],
     )
-    return basis._replace(gram=_gram(basis)) if first[-1] <= most_entries else basis
+    if first[-1] > most_entries:
+        return basis
+    gram = _gram(basis)
+    return basis._replace(gram=gram, gap_grams=gram[None])
+
+
+def reordered(basis: Basis, columns: np.ndarray) -> Basis:
+    """Return the basis of a table without gaps, with its columns in another order."""
+
+    def take(first: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        sizes = np.diff(first)[columns]
+        moved = first[0] + np.append(0, sizes.cumsum())
+        shifts = np.repeat(first[columns] - moved[:-1], sizes)
+        return moved, np.arange(first[-1]) + np.append(np.zeros(first[0], dtype=int), shifts)
+
+    (first, entries), (first_smooth, rows) = take(basis.first), take(basis.first_smooth)
+    gram = basis.gram[np.ix_(entries, entries)]
+    own = {
+        name: getattr(basis, name)[columns] for name in ("codes", "width", "by_value", "kurtosis")
+    }
+    own |= {"first": first, "first_smooth": first_smooth, "smooth": basis.smooth[rows]}
+    return basis._replace(gram=gram, gap_grams=gram[None], **own)
+
+
+def with_gap_products(basis: Basis) -> Basis:
+    """Add ``gap_grams``. Gaps tend to lie in a few columns, and then tests need not read rows."""
+    n_gaps = np.diff(basis.first_gap)
+    n_bits = min(int(np.count_nonzero(n_gaps)), _MOST_GAP_BITS)
+    if not n_bits or not 0 < basis.gram.size << n_bits <= FEW_ENTRIES**2:
+        return basis
+    columns = np.argsort(-n_gaps, kind="stable")[:n_bits]
+    basis.gap_bit[columns] = 1 << np.arange(n_bits)
+    pattern = basis.gap_bit[columns] @ (basis.codes[columns] == MISSING)
+    grams = np.repeat(basis.gap_grams, 2**n_bits, axis=0)
+    for bits in np.unique(pattern[pattern > 0]):
+        rows = np.flatnonzero(pattern == bits)
+        codes, smooth = basis.codes.take(rows, axis=1), basis.smooth.take(rows, axis=1)
+        part = _gram(basis._replace(codes=codes, smooth=smooth, weights=basis.weights[rows]))
+        grams[np.arange(2**n_bits) & bits > 0] -= part
+    return basis._replace(gap_grams=grams)
 
 
 def level_places(table: Table, column: int) -> np.ndarray:
@@ -104,13 +164,18 @@ def level_places(table: Table, column: int) -> np.ndarray:
     return np.argsort(np.argsort(table.scores[column], kind="stable"))
 
 
-def distinct_values(table: Table, column: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return a ranked column's rising values, and each row's place among them, or -1."""
+def distinct_values(table: Table, column: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return a ranked column's rising values, their weights, and each row's place or -1."""
     if column in table.scores:
         places = level_places(table, column)
-        return np.arange(len(places), dtype=float), np.append(places, -1)[table.codes[column]]
-    values = np.require(table.values[column], requirements=["C", "W"])
-    return _number_values(values, np.argsort(values))
+        distinct, index = (
+            np.arange(len(places), dtype=float),
+            np.append(places, -1)[table.codes[column]],
+        )
+    else:
+        values = np.require(table.values[column], requirements=["C", "W"])
+        distinct, index = _number_values(values, np.argsort(values))
+    return distinct, np.bincount(index + 1, table.weights, len(distinct) + 1)[1:], index
 
 
 @jit
@@ -133,7 +198,7 @@ def _fill_smooth(
     index: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Write the normal score, the cosines and, last, the value within [-1, 1] about its mean."""
+    """Write the normal score, the curves and, last, the value within [-1, 1] about its mean."""
     mean = total = 0.0
     for k in range(len(mass)):
         total += mass[k]
@@ -145,7 +210,7 @@ def _fill_smooth(
         if i >= 0:
             before, cosine = 1.0, cosines[i]
             for k in range(1, len(out) - 1):
-                out[k, row] = cosine
+                out[k, row] = cosine if k <= N_COSINES else scores[i] ** 2
                 before, cosine = cosine, 2 * cosines[i] * cosine - before
             out[len(out) - 1, row] = (distinct[i] / 2 - mean / 2) / unit
             out[0, row] = scores[i]

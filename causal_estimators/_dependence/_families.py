@@ -154,12 +154,22 @@ class Softmax(_Categorical):
         observed = np.arange(design.shape[0]), np.append(data[child], levels)
         weights, transposed = np.append(w, _SMOOTHING * margin), design.T
 
+        units, start = np.ones(len(free) + design.shape[1] * len(tied)), np.zeros(len(free))
+        if (
+            not terms.plain
+        ):  # Start at the margin, in units in which all curvatures there are equal.
+            spreads = [each**2 @ margin - (each @ margin) ** 2 for each in (free, tied)]
+            curvature = np.outer(transposed.power(2) @ weights, spreads[1]).ravel() + _SMOOTHING
+            units = np.sqrt(weights.sum() / np.append(weights.sum() * spreads[0], curvature))
+            start = free @ np.log(margin / margin[0]) / units[: len(free)]
+
         def unpack(parameters: np.ndarray) -> np.ndarray:
             coefficients = parameters[len(free) :].reshape(-1, len(tied)) @ tied
             coefficients[0] += parameters[: len(free)] @ free
             return coefficients
 
-        def loss(parameters: np.ndarray) -> tuple[float, np.ndarray]:
+        def loss(scaled: np.ndarray) -> tuple[float, np.ndarray]:
+            parameters = scaled * units
             slopes, logits = parameters[len(free) :], design @ unpack(parameters)
             logits -= logits.max(axis=1, keepdims=True)
             excess = np.exp(logits)
@@ -169,11 +179,13 @@ class Softmax(_Categorical):
             excess[observed] -= weights
             pull = transposed @ excess
             gradient = np.append(free @ pull[0], (pull @ tied.T).ravel() + _SMOOTHING * slopes)
-            return value / weights.sum(), gradient / weights.sum()
+            return value / weights.sum(), gradient * units / weights.sum()
 
-        start = np.zeros(len(free) + design.shape[1] * len(tied))
-        best = minimize(loss, start, jac=True, method="L-BFGS-B", options=_SOLVER)
-        self.coefficients = unpack(best.x)
+        start = np.append(start, np.zeros(len(units) - len(free)))
+        # The loss is a mean, so this stops within a small part of a standard error.
+        options = _SOLVER if terms.plain else _SOLVER | {"gtol": 0.1 / math.sqrt(weights.sum())}
+        best = minimize(loss, start, jac=True, method="L-BFGS-B", options=options)
+        self.coefficients = unpack(best.x * units)
         n_labels = sum(terms.smooth(j, form, data[j][:0]) is None for j, form in self.forms.items())
         n_slopes = (design.shape[1] - 1 - n_labels) * min(len(tied), len(margin) - 1)
         self.bic = (

@@ -9,7 +9,7 @@ import numpy as np
 from .._runtime import bare_jit
 from ._additive import Room, centred_products
 from ._basis import LINE, Basis
-from ._linear import eliminate
+from ._linear import eliminate, regress
 
 IMPOSSIBLE = -1e100
 # A little noise in every entry, so that exact relations score the same in each direction.
@@ -25,10 +25,11 @@ def additive_bic(
     While all forms are lines, Markov equivalent DAGs have equal sums.
     """
     n_parents, n_outputs = len(parents), basis.width[child, LINE]
-    size = n_outputs
+    size, skew = n_outputs, 0.0
     for i in range(n_parents):
         room.columns[i], room.widths[i] = parents[i], basis.width[parents[i], forms[i]]
         size += room.widths[i]
+        skew += math.sqrt(basis.kurtosis[parents[i], forms[i]] / max(room.widths[i], 1))
     if size >= len(room.gram):
         return IMPOSSIBLE
     room.columns[n_parents], room.widths[n_parents] = child, n_outputs
@@ -45,7 +46,11 @@ def additive_bic(
         # As in the corrected AIC, a slope costs more when few rows are left to check it.
         n_slopes = a + n_groups - 1
         n_parameters += n_slopes * n_rows / max(n_rows - n_slopes - 2, 1.0)
-    return -(n_rows * log_variance + n_parameters * math.log(max(n_rows, 2.0))) / 2
+    # Rare values meet by chance more often than normal ones, so their edge must gain more, by
+    # Bernstein's bound at about the gain that any edge needs.
+    log_n = math.log(max(n_rows, 2.0))
+    skew *= math.sqrt(basis.kurtosis[child, LINE] / max(n_outputs * n_rows, 1.0))
+    return -(n_rows * log_variance + n_parameters * log_n + skew * (log_n + 6) ** 1.5 / 3) / 2
 
 
 @bare_jit
@@ -64,3 +69,20 @@ def simplify_forms(
                 best, kept = score, form
         forms[i] = kept
     return best
+
+
+def negentropy(basis: Basis, child: int, parent: int | None = None, form: int = LINE) -> float:
+    """Return what a lead's residuals gain in log-likelihood from a histogram over a bell curve."""
+    blocks = [] if parent is None else [(parent, k) for k in range(basis.width[parent, form])]
+    entries = [0, *(basis.first[j] + k for j, k in blocks), basis.first[child]]
+    slopes = regress(basis.gram[np.ix_(entries, entries)], len(entries) - 1)[0][:, 0]
+    residuals = basis.smooth[basis.first_smooth[child]] - slopes[0]
+    if parent is not None:
+        residuals -= slopes[1:] @ basis.smooth[basis.first_smooth[parent] :][: len(blocks)]
+    n_rows = basis.gram[0, 0]
+    spread = math.sqrt(basis.weights @ residuals**2 / n_rows) or 1.0
+    width = 2 * n_rows ** (-1 / 3)
+    bins = ((residuals / spread).clip(-20, 20) + 20) / width
+    masses = np.bincount(bins.astype(np.intp), basis.weights)
+    masses = masses[masses > 0]
+    return masses @ np.log(masses / (n_rows * width)) + n_rows * math.log(math.tau * math.e) / 2

@@ -12,6 +12,8 @@ from .._table import MISSING, Table
 
 # The share of a column's variance that others may leave unexplained and still determine it.
 DETERMINED = 1e-10
+# Sums may be taken in any order, which lets them use vector instructions.
+ANY_ORDER: dict = {"fastmath": {"reassoc", "contract"}, "_nrt": False}
 
 
 def scaled_values(table: Table) -> np.ndarray:
@@ -57,7 +59,7 @@ def stratify(
     return rows, np.flatnonzero(fresh)
 
 
-@jit(fastmath={"reassoc", "contract"})
+@jit(**ANY_ORDER)
 def dot(a: np.ndarray, b: np.ndarray) -> float:
     total = 0.0
     for i in range(len(a)):
@@ -116,7 +118,7 @@ def gather(gram: np.ndarray, index: np.ndarray, out: np.ndarray) -> None:
             out[a, b] = row[np.uintp(index[b])]
 
 
-@bare_jit
+@jit(**ANY_ORDER)
 def eliminate(gram: np.ndarray, size: int, n_given: int) -> int:
     """Regress each of ``size`` columns on those of the first ``n_given`` that come before it.
 
@@ -130,7 +132,7 @@ def eliminate(gram: np.ndarray, size: int, n_given: int) -> int:
         for b in range(a):
             other, rest = gram[b], row[b]
             for k in range(min(b, n_given)):
-                rest -= row[k] * other[k]
+                rest -= row[np.uintp(k)] * other[np.uintp(k)]
             row[b] = rest
         for k in range(min(a, n_given)):
             slope = row[k] / gram[k, k] if gram[k, k] > 0 else 0.0

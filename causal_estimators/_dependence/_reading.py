@@ -9,7 +9,8 @@ import numpy as np
 
 from .._table import Table
 from ._additive import Room, centred_products, make_room
-from ._basis import CURVE, LINE, MAX_ENTRIES, WHOLE, Basis, make_basis
+from ._basis import CURVE, LINE, MAX_ENTRIES, N_COSINES, WHOLE, Basis, make_basis, with_gap_products
+from ._kurtosis import fill_kurtosis, kurtosis_and_ties
 from ._linear import DETERMINED, eliminate
 
 # A column is judged by how well this many of its closest associates predict it.
@@ -17,6 +18,7 @@ _N_ASSOCIATES = 4
 # Ranks replace values if they add this many times as much to the log-likelihood. Ranks are a little
 # easier to predict even where values are right, as they trim the tails of the noise.
 _RANK_MARGIN = 1.1
+_HANDFUL = 20
 # An order is clearly, or likely, useless if the lead has less than these shares of the best score's
 # R-squared.
 _ORDER_SHARES = 0.75, 0.9
@@ -28,16 +30,25 @@ COMMON, _SHORTEST, _SHORT = 0.1, 4, 9
 def fit_basis(table: Table, most_entries: int = MAX_ENTRIES, by_value: Container = ()) -> Basis:
     """Return the basis with each column's lead chosen, and orders that mean nothing dropped."""
     basis = make_basis(table, most_entries)
+    if len(basis.gram) and (np.diff(basis.first_smooth) > 1).any():
+        _choose_readings(basis, table, by_value)
+    fill_kurtosis(basis, table)
+    return with_gap_products(basis)
+
+
+def _choose_readings(basis: Basis, table: Table, by_value: Container) -> None:
     n_smooth = np.diff(basis.first_smooth)
     ranked = np.flatnonzero(n_smooth > 1)
-    if not len(basis.gram) or not len(ranked):
-        return basis
     room = make_room(basis, _N_ASSOCIATES + 1)
     findings = {
         j: _explained(basis, room, j, others)
         for j, others in zip(ranked.tolist(), _associates(basis, ranked), strict=True)
     }
-    ordered = {j: _doubt_order(*found) for j, found in findings.items() if table.n_levels[j]}
+    ordered = {
+        j: _doubt_order(*found, table.n_levels[j] <= _SHORT)
+        for j, found in findings.items()
+        if table.n_levels[j]
+    }
     codes_are_common = sum(clear for clear, _ in ordered.values()) > COMMON * len(ordered)
     for j, found in findings.items():
         clear, likely = ordered.get(j, (False, False))
@@ -45,13 +56,12 @@ def fit_basis(table: Table, most_entries: int = MAX_ENTRIES, by_value: Container
             codes_are_common and 0 < table.n_levels[j] <= (_SHORT if likely else _SHORTEST)
         ):
             basis.width[j, [LINE, CURVE]] = basis.width[j, WHOLE]
-        elif j in by_value or _values_will_do(*found):
+        elif j in by_value or (_values_will_do(*found) and not _has_wild_values(basis, j)):
             entries = basis.first[j] + np.array([0, n_smooth[j] - 1])
             rows = entries - basis.first[j] + basis.first_smooth[j]
             basis.gram[entries] = basis.gram[entries[::-1]]
             basis.gram[:, entries] = basis.gram[:, entries[::-1]]
             basis.smooth[rows], basis.by_value[j] = basis.smooth[rows[::-1]], True
-    return basis
 
 
 def _associates(basis: Basis, columns: np.ndarray) -> np.ndarray:
@@ -77,13 +87,20 @@ def _explained(
     weight and the number of slopes.
     """
     own, n_given = basis.first_smooth[column + 1] - basis.first_smooth[column], len(others)
-    room.columns[:n_given], room.widths[:n_given] = others, basis.width[others, WHOLE]
+    room.columns[:n_given], room.widths[:n_given] = others, basis.width[others, CURVE]
     room.columns[n_given], room.widths[n_given] = column, own
     size, n_rows, _, _ = centred_products(basis, room, n_given + 1, 0)
     block = room.gram[size - own : size, size - own : size]
     total = block.copy()
     n_slopes = eliminate(room.gram, size, size - own)
     return total, total - block, max(n_rows, 1.0), n_slopes
+
+
+def _has_wild_values(basis: Basis, column: int) -> bool:
+    """Say whether a handful of rows hold most of the variance, and so would decide everything."""
+    values = basis.smooth[basis.first_smooth[column + 1] - 1]
+    kurtosis, _ = kurtosis_and_ties(values, basis.codes[column], basis.weights)
+    return kurtosis > 3 + basis.gram[0, 0] / _HANDFUL
 
 
 def _values_will_do(total: np.ndarray, explained: np.ndarray, n_rows: float, n_slopes: int) -> bool:
@@ -97,20 +114,23 @@ def _values_will_do(total: np.ndarray, explained: np.ndarray, n_rows: float, n_s
 
 
 def _doubt_order(
-    total: np.ndarray, explained: np.ndarray, n_rows: float, n_slopes: int
+    total: np.ndarray, explained: np.ndarray, n_rows: float, n_slopes: int, short: bool
 ) -> tuple[bool, bool]:
     """Say whether other scores are clearly, and likely, better predicted than an order allows.
 
     Behind a true order, the first canonical correlation is about the lead's, and the second
     is less than the square of the first.
     """
+    lead = max(explained[a, a] / max(total[a, a], 1e-300) for a in (0, -1))
+    if len(total) > N_COSINES + 1:  # The other entries would rest on the few highest counts.
+        total, explained = (m[1 : N_COSINES + 1, 1 : N_COSINES + 1] for m in (total, explained))
     sizes, directions = np.linalg.eigh(total, "L")
     kept = sizes > 1e-6 * sizes[-1]
-    if kept.sum() < 2 or not total[0, 0] > 0:
+    if kept.sum() < 2:
         return False, False
     whiten, lower = directions[:, kept] / np.sqrt(sizes[kept]), np.tril(explained, -1)
     *_, second, first = np.linalg.eigvalsh(whiten.T @ (np.tril(explained) + lower.T) @ whiten)
+    second *= short  # The spread of a count rises with its mean, which is a second correlation.
     by_chance = (math.sqrt(kept.sum()) + math.sqrt(n_slopes) + 1) ** 2 / n_rows
-    lead = explained[0, 0] / total[0, 0]
     clear = lead < _ORDER_SHARES[0] * (first - by_chance) or second - by_chance > first**2
     return clear, lead < _ORDER_SHARES[1] * first or second > first**2

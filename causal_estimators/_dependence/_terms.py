@@ -35,8 +35,7 @@ class Scale:
 
     def __init__(self, table: Table, column: int, by_value: bool):
         self.by_value = by_value
-        distinct, index = distinct_values(table, column)
-        mass = np.bincount(index + 1, table.weights, len(distinct) + 1)[1:]
+        distinct, mass, _ = distinct_values(table, column)
         distinct, mass = distinct[mass > 0], mass[mass > 0]
         self.mean, self.spread = mean_and_spread(distinct, mass)
         self.knots = self.scores = np.array([0.0, 1.0])
@@ -112,9 +111,11 @@ class Terms:
         if form == LINE:
             return lead[:, None]
         other = self.scale(column, lead=False)(cells)
-        angles = np.pi * ndtr(other if self.scale(column).by_value else lead)
-        cosines = np.cos(angles[:, None] * np.arange(1, N_COSINES + 1))
-        return np.column_stack([lead, cosines, other] if form == WHOLE else [lead, cosines])
+        ranks = self.scale(column, lead=not self.scale(column).by_value)
+        # Beyond the training rows only the lines go on; a curve there could go anywhere.
+        scores = ranks(cells).clip(ranks.scores[0], ranks.scores[-1])[:, None]
+        curve = [lead, np.cos(np.pi * ndtr(scores) * np.arange(1, N_COSINES + 1)), scores**2]
+        return np.column_stack([*curve, other] if form == WHOLE else curve)
 
     def design(
         self, forms: dict[int, int], data: dict[int, np.ndarray], n_rows: int

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
+from .._dependence._basis import Basis
 from .._dependence._linear import complete_rows
 from .._runtime import public
 from .._table import Table, learn_columns, listed
@@ -41,6 +43,10 @@ class BoundTest:
     # A guess at the time of one test. It decides how work is shared out, never a result.
     seconds_per_test = 1e-3
 
+    def known_basis(self) -> Basis | None:
+        """Return the table's basis if the test has fitted it, to spare refinement the work."""
+        return None
+
     def log_p(self, x: int, y: int, given: np.ndarray) -> float:
         """Return the log p-value, or ``UNINFORMATIVE``."""
         raise NotImplementedError
@@ -53,7 +59,8 @@ class BoundTest:
         results = np.full(len(batch.sets), np.nan)
         for i, (x, y) in enumerate(zip(batch.x.tolist(), batch.y.tolist(), strict=True)):
             for s in range(batch.starts[i], batch.starts[i + 1]):
-                results[s] = self.log_p(x, y, batch.sets[s])
+                log_p = self.log_p(x, y, batch.sets[s])
+                results[s] = NO_ANSWER if math.isnan(log_p) else log_p
                 if results[s] > log_alpha:
                     break
         return results
@@ -69,6 +76,8 @@ class BoundTest:
 UNINFORMATIVE = 1e-300
 # In place of the log p-value of a test that was not run, as gaps left it too few rows.
 TOO_FEW_ROWS = -1e300
+# Likewise for a test that gave NaN. Neither separates a pair.
+NO_ANSWER = -2e300
 
 
 @public("causal_estimators.ci_tests")
@@ -109,7 +118,8 @@ class CITest(BaseEstimator):
         names = ["x", "y", *(f"z{j}" for j in range(len(columns) - 2))]
         weights = read_weights(None, len(x))
         _, table = learn_columns(names, columns, weights, [None] * len(names))
-        return math.exp(self._bind(table, names).run_one(0, 1, range(2, len(names))))
+        log_p = self._bind(table, names).run_one(0, 1, range(2, len(names)))
+        return math.nan if log_p == NO_ANSWER else math.exp(log_p)
 
     def _bind(self, table: Table, names: Sequence[str]) -> BoundTest:
         """Check the settings and the kinds of column, and prepare the data."""
@@ -147,7 +157,7 @@ def repeat_rows(table: Table) -> Table:
         )
     distinct, _ = table.patterns()
     rows = distinct.take_rows(np.repeat(np.arange(distinct.n_rows), distinct.weights.astype(int)))
-    return Table(rows.codes, rows.n_levels, rows.values, np.ones(rows.n_rows))
+    return replace(rows, weights=np.ones(rows.n_rows))
 
 
 class _BoundFunction(BoundTest):

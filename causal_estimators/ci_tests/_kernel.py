@@ -7,10 +7,12 @@ import heapq
 import itertools
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from .._base import check_integer
+from .._dependence._basis import distinct_values, mid_ranks
 from .._dependence._linear import stratify
 from .._runtime import jit, public
 from .._table import Table
@@ -66,8 +68,8 @@ class KernelTest(CITest):
 
 class _BoundKernel(BoundTest):
     def __init__(self, table: Table, degree: int, n_components: int):
-        ranks = {j: _ranks(column, table.weights) for j, column in table.values.items()}
-        self.table = Table(table.codes, table.n_levels, ranks, table.weights)
+        ranks = {j: _ranks(table, j) for j in table.values}
+        self.table = replace(table, values=ranks)
         self.degree, self.n_components = degree, n_components
         self.seconds_per_test = 3e-4 + 5e-7 * table.n_rows
 
@@ -98,11 +100,10 @@ class _BoundKernel(BoundTest):
         return (self.table.codes[column, rows] == levels).astype(float)
 
 
-def _ranks(column: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _ranks(table: Table, column: int) -> np.ndarray:
     """Return weighted mid-ranks, scaled to (-1, 1)."""
-    _, inverse = np.unique(column, return_inverse=True)
-    mass = np.bincount(inverse, weights * ~np.isnan(column))
-    return ((2 * mass.cumsum() - mass) / mass.sum() - 1)[inverse]
+    _, mass, index = distinct_values(table, column)
+    return np.append(2 * mid_ranks(mass) - 1, 0)[index]
 
 
 @jit

@@ -22,15 +22,15 @@ _UNFIT = ("independence_match", "pearsonr_equivalence")
 class PgmpyTest(CITest):
     """One of the tests in ``pgmpy.ci_tests``.
 
-    Weights must be whole numbers. Where pgmpy has no p-value, for want of degrees of freedom,
-    the test is uninformative.
+    Weights must be whole numbers. A test without degrees of freedom is uninformative. Where pgmpy
+    gives NaN for another reason, such as an empty cell, the edge stays and ``fit`` warns.
 
     Parameters
     ----------
     name : str
         pgmpy's name for the test, such as ``"chi_square"``, ``"pearsonr"`` or ``"pillai"``.
     params : dict, default=None
-        Further arguments of its constructor, such as ``{"lambda_": "freeman-tuckey"}``.
+        Further arguments of its constructor, such as ``{"lambda_": "cressie-read"}``.
     """
 
     def __init__(self, name: str, params: dict[str, Any] | None = None):
@@ -71,6 +71,8 @@ class _BoundPgmpy(BoundTest):
         frame = pd.DataFrame(cells)
         if self.counts:  # As one column, or pgmpy allocates every combination of their levels.
             frame = frame[["v0", "v1"]].assign(z=np.searchsorted(starts, frame.index, "right"))
+            if not (frame.groupby("z").nunique() > 1).all(axis=1).any():
+                return UNINFORMATIVE
         varies = frame.nunique() > 1
         if not varies.iloc[:2].all():
             return UNINFORMATIVE
@@ -78,6 +80,4 @@ class _BoundPgmpy(BoundTest):
         frame = frame.astype(dict.fromkeys(frame.select_dtypes("integer"), "category"))
         # pgmpy's tests keep their data and results, so threads cannot share one.
         _, p = self.test(data=frame, **self.params).run_test("v0", "v1", list(frame)[2:])
-        if math.isnan(p):
-            return UNINFORMATIVE
-        return math.log(p) if p > 0 else -math.inf
+        return math.log(p) if p else -math.inf

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._dependence._basis import reordered
 from .._table import Table
 from ..graph._marks import Edge, Marks
 from ._evidence import Evidence
@@ -72,8 +73,12 @@ def combining_stage(table: Table, skeleton: Skeleton, settings: Settings) -> Ori
     marks, ask = Marks.from_matrix(skeleton.adjacent), skeleton.tester.ask
     graph = Orientation(marks, evidence, knowledge, None, ask, settings.max_order).run(FROM_TESTS)
     if settings.seed is not None:
-        table = table.take_columns(skeleton.tester.columns)
-        dag = refine_dag(table, graph.marks, skeleton.marginal_log_p, knowledge, settings.seed)
+        columns, basis = skeleton.tester.columns, skeleton.tester.workers.shared.known_basis()
+        basis = (
+            reordered(basis, columns) if basis and basis.gram.size and not basis.gaps.size else None
+        )
+        known = graph.marks, skeleton.marginal_log_p, knowledge
+        dag = refine_dag(table.take_columns(columns), basis, *known, settings.seed)
         graph = Orientation(dag.skeleton(), evidence, knowledge, dag).run(FROM_DAG)
     return fci(skeleton, graph.dag, settings.max_order) if knowledge.hidden else graph
 

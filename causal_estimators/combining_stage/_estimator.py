@@ -7,7 +7,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -15,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._base import TableEstimator, check_between, check_flag, check_integer, check_n_jobs
 from .._dependence._families import Family, fit_network
 from .._runtime import public
-from .._table import Table, listed, select_columns, warn
+from .._table import Table, select_columns, warn
 from .._table._encoding import check_columns
 from ..graph import PAG, PDAG
 from ..graph._marks import edges_of
@@ -25,7 +24,7 @@ from ._answers._explanation import Explanation, Grounds, explain
 from ._answers._likelihood import log_likelihood
 from ._answers._pgmpy import to_pgmpy
 from ._evidence import Evidence
-from ._search import Search, name_order
+from ._search import Search, name_order, warn_if_incomplete
 
 
 @public("causal_estimators")
@@ -45,14 +44,15 @@ class CombiningStageEstimator(SelectorMixin, TableEstimator):
         means every order. It does not limit conditioning sets; ``max_cond_vars`` does.
     ci_test : CITest, callable or None, default=None
         A test from :mod:`~causal_estimators.ci_tests`, or a function ``f(x, y, z)`` of two 1-D
-        arrays and a 2-D one that returns a p-value. None takes ``GSquare`` for categorical
-        tables, ``FisherZ`` for continuous ones and ``ConditionalGaussian`` for mixed ones.
+        arrays and a 2-D one that returns a p-value. None asks each pair for a trend, a curve or
+        any dependence, as suits its columns; see :doc:`/ci_tests`.
     max_cond_vars : int or None, default=None
         The size of the largest conditioning set.
     blocker_condition : bool, default=True
         False prunes no tests, which is PC-stable with this package's orientation.
     refine : bool, default=False
-        Follow the search with a score-based one that starts from its graph.
+        Follow the search with a score-based one that starts from its graph. It makes far fewer
+        errors, and is the setting to use unless you need the paper's algorithm alone.
     hidden_confounders : bool, default=False
         Allow for common causes that are not in the table. ``graph_`` is then a ``PAG``, and a
         forbidden edge or a later tier leaves ``<->`` possible. See :doc:`/hidden_causes`.
@@ -197,14 +197,7 @@ class CombiningStageEstimator(SelectorMixin, TableEstimator):
         """Set the graph and its grounds; return each column's marginal log p with the last."""
         names = search.names
         found, tester = search.run(self._table, self.n_jobs, self.verbose)
-        if len(tester.unfinished):
-            warn(
-                f"The search used up its budget after {tester.n_tests:,} tests, so the graph may "
-                f"have extra edges. The most crowded columns are "
-                f"{listed(names[j] for j in tester.crowded_columns())}. Set max_cond_vars, drop "
-                "some of them, or raise max_tests.",
-                ConvergenceWarning,
-            )
+        warn_if_incomplete(tester, names)
         kind = PAG if self.hidden_confounders else PDAG
         self.graph_: Any = kind._from_marks(names, found.marks)
         self.adjacency_matrix_ = self.graph_.adjacency_matrix()

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 from tqdm import tqdm
 
@@ -56,6 +57,24 @@ class Search:
             tester = Tester(workers, len(self.names), self.log_alpha, int(self.budget), progress)
             by_name = name_order(self.names)
             return discover(table, tester, self.knowledge, by_name, self.settings), tester
+
+
+def warn_if_incomplete(tester: Tester, names: Sequence[str]) -> None:
+    if len(tester.unfinished):
+        warn(
+            f"The search used up its budget after {tester.n_tests:,} tests, so the graph may "
+            f"have extra edges. The most crowded columns are "
+            f"{listed(names[j] for j in tester.crowded_columns())}. Set max_cond_vars, drop "
+            "some of them, or raise max_tests.",
+            ConvergenceWarning,
+        )
+    if tester.unanswered:
+        a, b = (names[j] for j in tester.unanswered[0])
+        warn(
+            f"ci_test gave NaN in {len(tester.unanswered):,} tests, the first of '{a}' and '{b}'. "
+            "They removed no edge, so the graph may have extra ones. Use a test that is defined "
+            "on empty cells, such as the default."
+        )
 
 
 def name_order(names: Sequence[str]) -> np.ndarray:

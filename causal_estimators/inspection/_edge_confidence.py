@@ -109,7 +109,10 @@ def edge_confidence(
                 n_cut_short += cut_short
                 progress.update()
     if n_cut_short:
-        message = f"{n_cut_short} of the searches used up max_tests, and may have extra edges."
+        message = (
+            f"{n_cut_short} of the searches used up max_tests, or had tests that gave NaN, and "
+            "may have extra edges."
+        )
         warn(message, ConvergenceWarning)
 
     a, b = np.triu_indices(len(names), 1)
@@ -127,7 +130,7 @@ def _resample_all(study: _Study, seeds: np.ndarray) -> list[tuple[np.ndarray, bo
 
 
 def _resample(study: _Study, seed: int) -> tuple[np.ndarray, bool]:
-    """Return one subsample's edges, and whether its search ran out of tests.
+    """Return one subsample's edges, and whether its search ran out of tests or met a NaN.
 
     An edge is ``(heads, a, b)``, where ``heads`` counts 1 for an arrowhead at a and 2 for one at b.
     """
@@ -137,4 +140,6 @@ def _resample(study: _Study, seed: int) -> tuple[np.ndarray, bool]:
     edges = [
         ((at_a == ARROW) + 2 * (at_b == ARROW), a, b) for a, b, at_a, at_b in found.marks.edges()
     ]
-    return np.array(edges, dtype=np.intp).reshape(-1, 3), len(tester.unfinished) > 0
+    return np.array(edges, dtype=np.intp).reshape(-1, 3), len(tester.unfinished) + len(
+        tester.unanswered
+    ) > 0

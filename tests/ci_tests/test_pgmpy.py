@@ -71,3 +71,17 @@ def test_unknown_and_unfit_names_list_the_choices(name):
 def test_columns_of_the_wrong_kind_are_refused(name, kind):
     with pytest.raises(ValueError, match=r"cannot handle 'x', 'y'.*'pillai'"):
         PgmpyTest(name).p_value(*columns(kind))
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_a_nan_keeps_the_edge_and_is_reported():
+    a = np.arange(300) % 3
+    table = pd.DataFrame({"a": a, "b": (a + np.arange(300) // 150) % 3})  # Some cells are empty.
+    test = PgmpyTest("power_divergence", {"lambda_": "freeman-tuckey"})
+    assert np.isnan(test.p_value(table["a"], table["b"]))
+    with pytest.warns(UserWarning, match="gave NaN in 1 tests, the first of 'a' and 'b'"):
+        model = CombiningStageEstimator(ci_test=test).fit(table)
+    why = model.explain("a", "b")
+    assert why.edge == "--"
+    assert np.isnan(why.p_value)
+    assert "gave NaN" in why.text

@@ -9,14 +9,15 @@ from functools import cached_property
 import numpy as np
 
 from ..._dependence._additive import Room, make_room
-from ..._dependence._basis import FEW_ENTRIES, is_ranked, normal_scores
+from ..._dependence._basis import FEW_ENTRIES, Basis, is_ranked, normal_scores
 from ..._dependence._counting import Cells, Counter, level_masses, make_cells
 from ..._dependence._linear import complete_rows
+from ..._dependence._reading import fit_basis
 from ..._runtime import bare_jit
 from ..._table import MISSING, Table
 from .._base import TOO_FEW_ROWS, Batch, BoundTest, CITest
 from .._counts import BoundCounts, Logs
-from ._by_regression import Blocks, Work, make_blocks, make_work, test_by_regression
+from ._by_regression import Work, make_work, test_by_regression
 from ._by_strata import Scores, Sums, make_sums, test_by_strata
 
 # With fewer rows than this to a stratum, a regression keeps more of the evidence.
@@ -47,13 +48,16 @@ class _BoundDefault(BoundTest):
         self.most_entropy = math.log(max(total / _ROWS_PER_STRATUM, 1))
         if table.values:
             self.seconds_per_test += self.n_lacking.mean() * table.n_rows * 1e-6
-            _ = self.blocks  # Once, rather than in each worker.
+            _ = self.basis  # Once, rather than in each worker.
         elif table.n_levels.sum() > FEW_ENTRIES:  # A basis would cost more than the whole search.
             self.most_entropy = math.inf
 
     @cached_property
-    def blocks(self) -> Blocks:
-        return make_blocks(self.table)
+    def basis(self) -> Basis:
+        return fit_basis(self.table)
+
+    def known_basis(self) -> Basis | None:
+        return vars(self).get("basis")
 
     def run(self, batch: Batch, log_alpha: float) -> np.ndarray:
         results = np.full(len(batch.sets), np.nan)
@@ -67,9 +71,9 @@ class _BoundDefault(BoundTest):
             scratch = make_cells(counter), make_sums(self.scores.values.shape[1])
             _run_by_strata(counter, logs, self.scores, *scratch, batch, counted, log_alpha, results)
         if not counted.all():
-            basis = self.blocks.basis
+            basis = self.basis
             room, work = make_room(basis, batch.sets.shape[1] + 2), make_work(basis)
-            _run_by_regression(self.blocks, room, work, batch, log_alpha, results)
+            _run_by_regression(basis, room, work, batch, log_alpha, results)
         return results
 
     def _short_of_rows(self, batch: Batch, pair: np.ndarray, log_alpha: float) -> list[int]:
@@ -127,13 +131,13 @@ def _run_by_strata(
 
 @bare_jit
 def _run_by_regression(
-    blocks: Blocks, room: Room, work: Work, batch: Batch, log_alpha: float, results: np.ndarray
+    basis: Basis, room: Room, work: Work, batch: Batch, log_alpha: float, results: np.ndarray
 ) -> None:
     """Answer what the strata left, up to each pair's first separating set."""
     for pair in range(len(batch.x)):
         x, y = batch.x[pair], batch.y[pair]
         for s in range(batch.starts[pair], batch.starts[pair + 1]):
             if math.isnan(results[s]):
-                results[s] = test_by_regression(blocks, x, y, batch.sets[s], log_alpha, room, work)
+                results[s] = test_by_regression(basis, x, y, batch.sets[s], log_alpha, room, work)
             if results[s] > log_alpha:
                 break

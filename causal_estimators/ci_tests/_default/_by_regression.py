@@ -8,63 +8,17 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._dependence._additive import Room, centred_products
-from ..._dependence._basis import CURVE, LINE, MAX_INDICATORS, WHOLE, Basis
-from ..._dependence._counting import level_masses
-from ..._dependence._linear import eliminate, solve_slopes
-from ..._dependence._reading import fit_basis
+from ..._dependence._basis import CURVE, LINE, WHOLE, Basis
+from ..._dependence._linear import ANY_ORDER, eliminate, solve_slopes
 from ..._runtime import bare_jit, jit
-from ..._table import Table
 from .._base import UNINFORMATIVE
-from ._tails import combine, label_kurtosis, log_tail
+from ._tails import combine, log_tail
 
-# The questions, as the forms of x and y, and their shares of the level.
-_FORMS = np.array([(LINE, LINE), (LINE, CURVE), (CURVE, LINE), (WHOLE, WHOLE)])
-_SHARES = np.array([0.7, 0.1, 0.1, 0.1])
-# Beyond this, no uneven spread of the residuals would change the verdict.
-_BEYOND_DOUBT = -200.0
-
-
-class Blocks(NamedTuple):
-    """``width[j, form]`` entries are tested when j is one of the pair; they have this kurtosis."""
-
-    basis: Basis
-    width: np.ndarray
-    kurtosis: np.ndarray
-
-
-def make_blocks(table: Table) -> Blocks:
-    basis, continuous = fit_basis(table), table.n_levels == 0
-    width, masses = basis.width.copy(), level_masses(table)[:, 1:]
-    width[continuous, WHOLE] = 1  # Curves against curves cost more power than they find.
-    kurtosis = np.array([[label_kurtosis(each[: MAX_INDICATORS + 1])] * 3 for each in masses])
-    for j in np.flatnonzero((np.diff(basis.first_smooth) > 0) & (width[:, LINE] == 1)).tolist():
-        lead, n = basis.smooth[basis.first_smooth[j]], width[j, CURVE]
-        of_lead, tied = _shape(lead, basis.codes[j], basis.weights)
-        # Where most rows are tied, all that a curve adds lies in the others.
-        of_curve = of_lead + max(n * n / max(1 - tied, 1e-9) - n * (n + 2), 0)
-        kurtosis[j] = of_lead, of_curve, of_lead if continuous[j] else kurtosis[j, WHOLE]
-    return Blocks(basis, width, kurtosis)
-
-
-@bare_jit
-def _shape(values: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
-    """Return the excess kurtosis, if positive, and the share of a value that most rows have."""
-    total = mean = votes = 0.0
-    leader = values[0]
-    for row in range(len(values)):  # Boyer and Moore's vote finds a majority in one pass.
-        weight = weights[row] * (codes[row] >= 0)
-        total, mean = total + weight, mean + weight * values[row]
-        votes += weight if values[row] == leader else -weight
-        if votes < 0:
-            leader, votes = values[row], -votes
-    second = fourth = tied = 0.0
-    for row in range(len(values)):
-        weight, square = weights[row] * (codes[row] >= 0), (values[row] - mean / total) ** 2
-        second, fourth = second + weight * square, fourth + weight * square * square
-        tied += weight * (values[row] == leader)
-    if not second > 0:
-        return 0.0, 0.0
-    return max(total * fourth / second**2 - 3, 0.0), tied / total * (2 * tied > total)
+# The questions, as the forms of x and y, and their shares of the level: is there a trend; does the
+# mean of x vary with y; that of y with x?
+_FORMS = np.array([(LINE, LINE), (LINE, CURVE), (CURVE, LINE)])
+_SHARES = np.array([0.8, 0.1, 0.1])
+_MOST_INFLATION = 20.0
 
 
 class Work(NamedTuple):
@@ -92,13 +46,13 @@ def make_work(basis: Basis) -> Work:
 
 @bare_jit
 def test_by_regression(
-    blocks: Blocks, x: int, y: int, given: np.ndarray, log_alpha: float, room: Room, work: Work
+    basis: Basis, x: int, y: int, given: np.ndarray, log_alpha: float, room: Room, work: Work
 ) -> float:
     """Return the log p-value."""
-    basis, width, kurtosis, n_given = blocks.basis, blocks.width, blocks.kurtosis, len(given)
+    width, kurtosis, n_given = basis.width, basis.kurtosis, len(given)
     for i in range(n_given):
         room.columns[i], room.widths[i] = given[i], basis.width[given[i], WHOLE]
-    d_x, d_y = max(width[x, CURVE], width[x, WHOLE]), max(width[y, CURVE], width[y, WHOLE])
+    d_x, d_y = width[x, CURVE], width[y, CURVE]
     room.columns[n_given], room.widths[n_given] = x, d_x
     room.columns[n_given + 1], room.widths[n_given + 1] = y, d_y
     size, total, n_groups, by = centred_products(basis, room, n_given + 2, n_given)
@@ -129,8 +83,11 @@ def test_by_regression(
                 shares[p], shares[q] = shares[p] + shares[q], 0.0
                 break
     log_p = _log_p(work, 1.0)
-    if n_given and _BEYOND_DOUBT < log_p <= log_alpha and width[x, LINE] * width[y, LINE] == 1:
-        log_p = _log_p(work, _inflation(basis, room, n_given, start, d_x, by, work.residuals))
+    if n_given and log_p <= log_alpha and width[x, LINE] * width[y, LINE] == 1:
+        # Reading the rows is slow, so it is done only where it could change the verdict.
+        at_most = math.sqrt((kurtosis[x, LINE] + 3) * (kurtosis[y, LINE] + 3))
+        if _log_p(work, min(at_most, _MOST_INFLATION)) > log_alpha:
+            log_p = _log_p(work, _inflation(basis, room, n_given, start, d_x, by, work.residuals))
     return log_p
 
 
@@ -222,7 +179,7 @@ def _subtract(basis: Basis, column: int, slopes: np.ndarray, out: np.ndarray) ->
             out[row] -= slopes[entry] if entry < len(slopes) else 0.0
 
 
-@jit(fastmath={"reassoc", "contract"})
+@jit(**ANY_ORDER)
 def _product_spread(u: np.ndarray, v: np.ndarray, w: np.ndarray) -> float:
     n = uu = vv = uv = uuvv = 0.0
     for i in range(len(w)):

@@ -10,16 +10,18 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._dependence._counting import Cells, Counter, count_cells
+from ..._dependence._kurtosis import label_kurtosis
 from ..._runtime import bare_jit
 from .._base import UNINFORMATIVE
 from .._chi2 import chi2_log_sf
 from .._counts import Logs, table_statistic
-from ._tails import combine, label_kurtosis, log_tail
+from ._tails import combine, log_tail
 
 # The questions: is there any dependence in any stratum; one that the strata share; one of x's mean
 # score on y; the reverse; a trend? Those that apply share the level in these proportions.
 _ANY, _SHARED, _MEAN_OF_X, _MEAN_OF_Y, _TREND = range(5)
 _SHARES = np.array([0.5, 0.2, 0.05, 0.05, 0.5])
+_ROWS_PER_CELL = 10
 
 
 class Scores(NamedTuple):
@@ -88,6 +90,8 @@ def test_by_strata(
     n_rows, pearson_log_p = _pool_strata(found, n_cells, u, v, sums)
     # G-square rejects too often if cells expect a few rows, and Pearson's test if they expect none.
     log_ps[_ANY] = max(log_ps[_ANY], pearson_log_p)
+    for q in (_ANY, _SHARED):  # With few rows to a cell, they would waste their share.
+        shares[q] *= min(max(n_rows, 1.0) / (_ROWS_PER_CELL * r * c), 1.0)
     k_x, k_y = label_kurtosis(sums.totals[0, :r]), label_kurtosis(sums.totals[1, :c])
     for q in range(1, len(_SHARES)):
         scored_x, scored_y = q in (_MEAN_OF_X, _TREND), q in (_MEAN_OF_Y, _TREND)

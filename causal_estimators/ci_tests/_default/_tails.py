@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import math
-import os
 
 import numpy as np
 
 from ..._runtime import bare_jit
 from .._base import UNINFORMATIVE
 from .._chi2 import chi2_log_sf
-
-BEN = float(os.environ.get("BEN", 1))
 
 
 @bare_jit
@@ -22,20 +19,10 @@ def log_tail(statistic: float, dof: float, excess: float) -> float:
     so what lies beyond the mean is shrunk as Pearson's statistic is into the deviance.
     """
     if excess > 1e-6 and statistic > dof:
-        skew = excess / dof**BEN
+        skew = excess / dof
         u = math.sqrt(skew * (statistic - dof))
         statistic = dof + 2 * ((1 + u) * math.log1p(u) - u) / skew
     return chi2_log_sf(statistic, dof)
-
-
-@bare_jit
-def label_kurtosis(masses: np.ndarray) -> float:
-    """Return Mardia's excess kurtosis of a column's indicators, or 0 if it is negative."""
-    total = inverses = k = 0.0
-    for mass in masses:
-        if mass > 0:
-            total, inverses, k = total + mass, inverses + 1 / mass, k + 1
-    return max(total * inverses - k * k - 2 * k + 2, 0.0)
 
 
 @bare_jit

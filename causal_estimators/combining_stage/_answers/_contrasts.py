@@ -7,14 +7,18 @@ In ``data``, column 0 is the cause, 1 the outcome and the rest the adjustment; i
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
+from ..._dependence._basis import LINE
 from ..._dependence._linear import regress
+from ..._dependence._terms import Terms
 from ..._table import Table
 
 _MAX_DESIGN_CELLS = 200_000_000
+# A curve's slope is taken over this many standard deviations each way, as ties make it jump.
+_STEP = 0.1
 
 
 class Estimate(NamedTuple):
@@ -81,16 +85,43 @@ def by_strata(data: Table, y: np.ndarray, levels: np.ndarray, n_strata_columns: 
     return Estimate(np.array(estimates), np.array(errors), n - len(levels), unmatched)
 
 
-def _design(data: Table, columns: Iterable[int], levels: np.ndarray) -> np.ndarray:
-    """Return the centred terms of some columns: a number itself, or a label's indicators."""
-    if data.n_rows * np.maximum(data.n_levels, 1).sum() > _MAX_DESIGN_CELLS:
-        raise ValueError(f"This regression would need more than {_MAX_DESIGN_CELLS:,} cells.")
-    blocks = [np.empty((data.n_rows, 0))]
-    for j in columns:
-        codes = levels if j == 0 else np.arange(data.n_levels[j])
-        is_number = j in data.values
-        blocks.append(data.values[j][:, None] if is_number else data.codes[j][:, None] == codes[1:])
-    return _centred(data, np.hstack(blocks))
+class _Design:
+    """The terms of each column: a label's indicators, or a number and the curves that it needs."""
+
+    def __init__(self, data: Table, levels: np.ndarray):
+        if data.n_rows * np.maximum(data.n_levels, 1).sum() > _MAX_DESIGN_CELLS:
+            raise ValueError(f"This regression would need more than {_MAX_DESIGN_CELLS:,} cells.")
+        self.data, self.levels, self.terms = data, levels, Terms(data, by_value=data.values)
+        self.forms = dict.fromkeys(data.values.keys() - {1}, LINE)
+        if self.forms and data.n_rows:
+            # A confounder biases the effect only if it is misread for both outcome and cause.
+            others = list(range(2, data.n_columns))
+            of_outcome, of_cause = (
+                self.terms.choose_forms(*f) for f in ((1, [0, *others]), (0, others))
+            )
+            self.forms = {j: max(of_outcome[j], of_cause.get(j, LINE)) for j in self.forms}
+
+    def of_number(self, column: int, values: np.ndarray) -> np.ndarray:
+        if self.forms[column] == LINE:
+            return values[:, None]
+        return cast(np.ndarray, self.terms.smooth(column, self.forms[column], values))
+
+    def __call__(self, columns: Iterable[int]) -> np.ndarray:
+        """Return the centred terms of some columns."""
+        data, blocks = self.data, [np.empty((self.data.n_rows, 0))]
+        for j in columns:
+            if j in data.values:
+                blocks.append(self.of_number(j, data.values[j]))
+            else:
+                codes = self.levels if j == 0 else np.arange(data.n_levels[j])
+                blocks.append(data.codes[j][:, None] == codes[1:])
+        return _centred(data, np.hstack(blocks))
+
+    def slopes(self) -> np.ndarray:
+        """Return the slope of each of a continuous cause's terms about each row."""
+        values, step = self.data.values[0], self.terms.scale(0).spread * _STEP
+        low, high = ((values + each).clip(values.min(), values.max()) for each in (-step, step))
+        return (self.of_number(0, high) - self.of_number(0, low)) / (high - low)[:, None]
 
 
 def _centred(data: Table, values: np.ndarray) -> np.ndarray:
@@ -107,18 +138,22 @@ def _without_part_of(
     """Return y less the fitted part of the last columns, and the share of its freedom left."""
     if not columns:
         return y, 1.0
-    first = _design(data, [0, *range(2, columns.start)], levels)
-    last = _in_unit_range(_design(data, columns, levels))
+    design = _Design(data, levels)
+    first, last = design([0, *range(2, columns.start)]), _in_unit_range(design(columns))
     whole = np.hstack([first, last, _centred(data, y)]) * np.sqrt(data.weights)[:, None]
     slopes, _ = regress(whole.T @ whole, first.shape[1] + last.shape[1])
     return y - last @ slopes[first.shape[1] :], 1 - last.shape[1] / data.weights.sum()
 
 
 def by_regression(data: Table, y: np.ndarray, levels: np.ndarray) -> Estimate:
-    """Regress the outcome on the cause and the adjustment, with White's standard errors."""
+    """Regress the outcome on the cause and the adjustment, with White's standard errors.
+
+    The effect of a cause that enters as a curve is its average slope.
+    """
     root, n = np.sqrt(data.weights)[:, None], data.weights.sum()
-    cause, y = _design(data, [0], levels) * root, _centred(data, y) * root
-    others = _in_unit_range(_design(data, range(2, data.n_columns), levels) * root)
+    design = _Design(data, levels)
+    cause, y = design([0]) * root, _centred(data, y) * root
+    others = _in_unit_range(design(range(2, data.n_columns)) * root)
     # Frisch and Waugh: take the adjustment out of both sides.
     both = np.hstack([cause, y])
     whole = np.hstack([others, both])
@@ -126,9 +161,15 @@ def by_regression(data: Table, y: np.ndarray, levels: np.ndarray) -> Estimate:
     x, y = np.hsplit(both - others @ solution, [cause.shape[1]])
     dof = n - rank - x.shape[1] - 1
     scale = np.linalg.norm(cause, axis=0).clip(min=1e-300)
-    if dof <= 0 or np.linalg.matrix_rank(x / scale, tol=1e-7) < x.shape[1]:
-        return _unidentified(x.shape[1], y.shape[1])
-    influence = np.linalg.pinv(x)
-    estimate = influence @ y
-    variance = influence**2 @ ((y - x @ estimate) / root) ** 2 * n / dof
-    return Estimate(estimate, np.sqrt(variance), dof, 0.0)
+    is_curved = design.forms.get(0, LINE) != LINE
+    n_contrasts = 1 if is_curved else x.shape[1]
+    if dof <= 0 or np.linalg.matrix_rank(x / scale, tol=1e-7) < n_contrasts:
+        return _unidentified(n_contrasts, y.shape[1])
+    influence = np.linalg.pinv(x / scale, rcond=1e-7) / scale[:, None]
+    estimate, variance = influence @ y, 0.0
+    squares = ((y - x @ estimate) / root) ** 2
+    if is_curved:
+        slopes = design.slopes()
+        variance = data.weights @ _centred(data, slopes @ estimate) ** 2 / n**2
+        influence = (data.weights @ slopes / n)[None] @ influence
+    return Estimate(influence @ y, np.sqrt(variance + influence**2 @ squares * n / dof), dof, 0.0)

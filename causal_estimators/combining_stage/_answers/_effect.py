@@ -52,7 +52,8 @@ _PREMISES = {
 _ASSUMPTIONS = (
     "Cells are missing completely at random. Every level of the cause occurs in every stratum of "
     "the adjustment. Where the cause or an adjusting column is continuous, the outcome's mean is "
-    "linear. The intervals do not allow for the graph having been learnt from the same rows."
+    "a sum of lines or curves. The intervals do not allow for the graph having been learnt from "
+    "the same rows."
 )
 
 

@@ -9,7 +9,7 @@ from ..._dependence._linear import complete_rows
 from ..._runtime import public
 from ..._saving import State
 from ..._table import Table, listed
-from ...ci_tests._base import UNINFORMATIVE
+from ...ci_tests._base import NO_ANSWER, UNINFORMATIVE
 from ...graph import PAG, PDAG
 from ...graph._marks import ARROW, CIRCLE, TAIL
 from ...graph._pag import written
@@ -186,6 +186,8 @@ def explain(
             bool(evidence.log_p[pair] != UNINFORMATIVE),
         )
         shown = f"p = {p_value:.3g}" if p_value > 1e-300 else "p < 1e-300"
+        if evidence.log_p[pair] == NO_ANSWER:
+            p_value, informative, shown = math.nan, None, "but the test gave NaN"
         n_rows = _rows(table, *pair, *evidence.given(i, j))
         if grounds.short_of_rows is not None and n_rows < _rows(table):
             shown += f", on the {n_rows:,.0f} rows that gaps left"

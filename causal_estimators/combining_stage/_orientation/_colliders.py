@@ -13,7 +13,7 @@ from itertools import combinations
 
 import numpy as np
 
-from ...ci_tests._base import TOO_FEW_ROWS, UNINFORMATIVE
+from ...ci_tests._base import NO_ANSWER, TOO_FEW_ROWS, UNINFORMATIVE
 from ._state import Orientation
 
 # One side must outweigh the other twofold.
@@ -70,6 +70,6 @@ def _test_nearby_sets(
         sets = dict.fromkeys([*near, *(given ^ {z} for given in near for z in between)])
         questions += [(x, y, s) for s in sets if s != first and len(s) <= graph.max_order]
     for (x, y, given), log_p in zip(questions, graph.ask(questions).tolist(), strict=True):
-        if log_p not in (UNINFORMATIVE, TOO_FEW_ROWS) and not math.isnan(log_p):
+        if log_p not in (UNINFORMATIVE, TOO_FEW_ROWS, NO_ANSWER) and not math.isnan(log_p):
             tests[x, y][given] = log_p
     return tests

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from ..._dependence._additive import Room, make_room
 from ..._dependence._basis import CURVE, LINE, Basis
-from ..._dependence._forms import additive_bic, simplify_forms
+from ..._dependence._forms import additive_bic, negentropy, simplify_forms
 from ..._runtime import bare_jit
 from ...graph._marks import Marks
 
 # With skewed noise, a regression against the causal direction bends, so free curves would reverse
-# arrows. A parent may curve only if that gives most of what it says about the child; or a little of
-# it, in a table where curves add more than noise could to the edges that the tests found.
-_MOST, _A_LITTLE, _CURVED_TABLE = 0.75, 0.05, 0.2
+# arrows. A parent may curve if the tests joined it to the child and a curve gives most of what it
+# says. If curves add to the tests' edges as a whole, a little is enough, and any parent may.
+_MOST, _A_LITTLE = 0.75, 0.05
 _MAX_FAMILY_ENTRIES = 1024
 
 
@@ -30,7 +31,7 @@ class AdditiveScorer(NamedTuple):
 
 
 def make_additive_scorer(
-    basis: Basis, start: Marks, candidates: np.ndarray, edge_penalty: float
+    basis: Basis, continuous: np.ndarray, start: Marks, candidates: np.ndarray, edge_penalty: float
 ) -> AdditiveScorer:
     n_nodes = len(candidates)
     room = make_room(basis, candidates.shape[1] + 1, _MAX_FAMILY_ENTRIES)
@@ -39,12 +40,33 @@ def make_additive_scorer(
     _pair_gains(basis, room, candidates, forms, line, curve)
     line = line.clip(0)
     extra, nodes = (curve - line).clip(0), np.arange(n_nodes)[:, None]
-    ends = np.array([edge[:2] for edge in start.edges()], dtype=np.intp).reshape(-1, 2)
-    slots = candidates[ends] == ends[:, ::-1, None]  # Each edge, in both of its directions.
-    of_lines, of_curves = ((gains[ends] * slots).max(axis=(1, 2)).sum() for gains in (line, extra))
-    needed = _A_LITTLE if of_curves > _CURVED_TABLE * of_lines else _MOST
+    joined = start.to_matrix()
+    needed = np.where((joined | joined.T)[nodes, candidates], _MOST, 1.0)
+    # Where an end is categorical, a slight curve is only that of its link function.
+    numbers = continuous[nodes] & continuous[candidates]
+    if _has_curves(basis, start, candidates, line, extra * numbers):
+        needed[numbers] = _A_LITTLE
     widest[nodes, candidates] = np.where(extra > needed * (line + extra), CURVE, LINE)
     return AdditiveScorer(basis, room, widest, forms, edge_penalty)
+
+
+def _has_curves(
+    basis: Basis, graph: Marks, candidates: np.ndarray, line: np.ndarray, extra: np.ndarray
+) -> bool:
+    """Say whether curves explain the graph's edges better than lines with any kind of noise."""
+    ends = np.array([edge[:2] for edge in graph.edges()], dtype=np.intp).reshape(-1, 2)
+    slots = candidates[ends] == ends[:, ::-1, None]  # Each end as the child of the other.
+    of_line, of_curve = ((gains[ends] * slots).max(axis=2) for gains in (line, extra))
+    needed, gains = _A_LITTLE * of_line.max(axis=1).sum(), of_curve.max(axis=1)
+    if gains.sum() <= needed:
+        return False
+    shape = cache(partial(negentropy, basis))
+    for i in np.flatnonzero(gains):
+        a, b = ends[i].tolist()
+        straight = max(shape(b) + shape(a, b, LINE), shape(a) + shape(b, a, LINE))
+        child, parent = (a, b) if of_curve[i, 0] > of_curve[i, 1] else (b, a)
+        gains[i] = max(gains[i] + shape(parent) + shape(child, parent, CURVE) - straight, 0)
+    return gains.sum() > needed
 
 
 @bare_jit

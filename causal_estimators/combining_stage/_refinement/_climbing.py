@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from ..._dependence._basis import Basis
 from ..._table import MISSING, Table
 from ...graph._equivalence import extension, extension_order
 from ...graph._marks import Marks, edges_of
@@ -19,17 +20,22 @@ _IMPUTATION_ROUNDS = 2
 
 
 def refine_dag(
-    table: Table, start: Marks, marginal_log_p: np.ndarray, knowledge: Knowledge, seed: int
+    table: Table,
+    basis: Basis | None,
+    start: Marks,
+    marginal_log_p: np.ndarray,
+    knowledge: Knowledge,
+    seed: int,
 ) -> Marks:
     """Return the best DAG found that agrees with the knowledge."""
     rng = np.random.default_rng(seed)
     space = _search_space(start, marginal_log_p, knowledge)
     dag = extension(start)
     if not (np.delete(table.codes, list(knowledge.left_out), axis=0) == MISSING).any():
-        return _search_orders(table, space, dag, rng)
+        return _search_orders(table, basis, space, dag, rng)
     # Scores of different rows cannot be compared, so gaps are drawn from the current network.
     for _ in range(_IMPUTATION_ROUNDS):
-        dag = _search_orders(impute(table, dag, rng), space, dag, rng)
+        dag = _search_orders(impute(table, dag, rng), None, space, dag, rng)
     return dag
 
 
@@ -63,10 +69,12 @@ def _masks(slot: np.ndarray, chosen: np.ndarray) -> np.ndarray:
     return masks
 
 
-def _search_orders(table: Table, space: Space, start: Marks, rng: np.random.Generator) -> Marks:
+def _search_orders(
+    table: Table, basis: Basis | None, space: Space, start: Marks, rng: np.random.Generator
+) -> Marks:
     """Climb to a local optimum, then send a random node to an end and climb again, many times."""
     n_nodes = table.n_columns
-    scorer, cache = make_scorer(table, start, space.candidates), make_cache(n_nodes)
+    scorer, cache = make_scorer(table, basis, start, space.candidates), make_cache(n_nodes)
     order = np.array(extension_order(start))
     place = np.argsort(order)
     earlier = _masks(space.slot, place[:, None] > place)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numba.extending import overload
 
-from ..._dependence._basis import FEW_ENTRIES, LINE, is_ranked, level_places
+from ..._dependence._basis import FEW_ENTRIES, LINE, Basis, is_ranked, level_places
 from ..._dependence._linear import regress
 from ..._dependence._reading import COMMON, fit_basis
 from ..._table import Table
@@ -55,19 +55,22 @@ def check_size(table: Table) -> None:
         )
 
 
-def make_scorer(table: Table, start: Marks, candidates: np.ndarray) -> Scorer:
+def make_scorer(table: Table, basis: Basis | None, start: Marks, candidates: np.ndarray) -> Scorer:
     """Take one score for the whole table, as the two are not likelihoods of the same thing."""
     # An edge's prior cost, in nats: among more columns, more of them fit by chance.
     edge_penalty = max(2.0, math.log(table.n_columns))
     if not table.values and table.n_levels.sum() > FEW_ENTRIES:
         return make_table_scorer(table, edge_penalty)
-    ranked, make_basis = is_ranked(table), cache(lambda: fit_basis(table, most_entries=2**31))
+    ranked, make_basis = (
+        is_ranked(table),
+        cache(lambda: basis or fit_basis(table, most_entries=2**31)),
+    )
     if not table.values:
         if ranked.any() and np.mean(make_basis().width[ranked, LINE] > 1) > COMMON:
             ranked[:] = False
         if _parents_interact(table, start, ranked):
             return make_table_scorer(table, edge_penalty)
-    return make_additive_scorer(make_basis(), start, candidates, edge_penalty)
+    return make_additive_scorer(make_basis(), table.n_levels == 0, start, candidates, edge_penalty)
 
 
 def _parents_interact(table: Table, dag: Marks, ranked: np.ndarray) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 from tqdm import tqdm
 
 from ..._runtime import Workers, jit
-from ...ci_tests._base import TOO_FEW_ROWS, Batch, BoundTest
+from ...ci_tests._base import NO_ANSWER, TOO_FEW_ROWS, Batch, BoundTest
 from ._candidates import Candidates
 
 # Starting a parallel call costs about 12 ms, and a chunk is how long Ctrl-C may have to wait.
@@ -35,6 +35,8 @@ class Tester:
         self.workers, self.columns, self.log_alpha = workers, np.arange(n_nodes), log_alpha
         self.budget, self.progress = budget, progress
         self.n_tests = self.n_skipped = 0
+        # The two columns of each test that gave NaN.
+        self.unanswered: list[tuple[int, int]] = []
         # The endpoints of the pairs that still had sets to try when the budget ran out.
         self.unfinished = np.empty(0, dtype=np.int64)
         # For pairs of columns, the first set that gaps left with too few rows for a test.
@@ -120,6 +122,9 @@ class Tester:
             if a < b
         ]
         results = np.concatenate([np.empty(0), *self.workers.map(_run_chunk, tasks)])
+        if (results == NO_ANSWER).any():
+            pairs = np.searchsorted(starts, np.flatnonzero(results == NO_ANSWER), "right") - 1
+            self.unanswered += zip(x[pairs].tolist(), y[pairs].tolist(), strict=True)
         self.progress.update(np.count_nonzero(~np.isnan(results)))
         return results
 
