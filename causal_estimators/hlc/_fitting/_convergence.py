@@ -15,6 +15,9 @@ from ._evidence import Evidence
 # A random start gets this many iterations, and stops at this gain for each row. The best share
 # of the starts then go on to convergence.
 _SHORT_ITERATIONS, _SHORT_TOL, _FINALISTS = 100, 1e-5, 0.1
+# Once starts are no longer cheap, they end when most of them, and at least a few, reach the best
+# objective to within this much for each row.
+_CHEAP, _N_AGREEING, _SAME = 2 * 10**7, 3, 1e-4
 
 
 class Convergence(NamedTuple):
@@ -52,6 +55,10 @@ def converge(
         circuit.randomise(rng)
         circuit.run_em(until.smoothing, _SHORT_ITERATIONS, _SHORT_TOL * n_rows)
         starts.append((circuit.objective, circuit.tables))
+        best_so_far = max(objective for objective, _ in starts) - _SAME * n_rows
+        n_agreeing = sum(objective > best_so_far for objective, _ in starts)
+        if circuit.work_done > _CHEAP and n_agreeing >= max(_N_AGREEING, len(starts) / 2):
+            break
     starts.sort(key=lambda start: -start[0])
     best, tol = None, until.tol * n_rows
     for circuit.tables in [own, *(t for _, t in starts[: math.ceil(_FINALISTS * len(starts))])]:

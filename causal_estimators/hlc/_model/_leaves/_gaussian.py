@@ -46,7 +46,7 @@ class Gaussian(Numeric):
         x, w = (each[~np.isin(column.sorted[0], atoms)] for each in column.sorted)
         # The scale's slope matters where values are tied, or else at the median.
         tied = np.append(x[w >= max(2, 0.005 * w.sum())], x[len(x) // 2])
-        for scale in scales(x, w, column.resolution)[: 1 if column.is_categorical else None]:
+        for scale in scales(x, w)[: 1 if column.is_categorical else None]:
             width = math.exp(scale.log_slope(tied).max() + math.log(column.resolution))
             knots, overall = place_splines(scale(x), w, cls.degree)
             least, shown = max(width**2 / (2 * math.pi), 1e-9), (column.cuts, column.shown_order)

@@ -6,10 +6,9 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import boxcox, ndtri
+from scipy.special import ndtri
 
-_POWERS = (0.5, 0.0, -0.5)
-_N_CORNERS = 129  # Enough to follow a power closely.
+_N_CORNERS = 129  # Enough to follow a logarithm closely.
 _N_BENDS = (1, 3, 7, 15, 31)
 
 
@@ -25,9 +24,10 @@ class Scale(NamedTuple):
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         i = self._piece(x)
+        start, low = self.x[i], self.z[i]
         with np.errstate(over="ignore"):
-            along = ((x - self.x[i]) / np.diff(self.x)[i]).clip(-1e100, 1e100)
-        return self.z[i] + along * np.diff(self.z)[i]
+            along = ((x - start) / (self.x[i + 1] - start)).clip(-1e100, 1e100)
+        return low + along * (self.z[i + 1] - low)
 
     def inverse(self, z: np.ndarray) -> np.ndarray:
         return Scale(self.z, self.x, 0)(z)
@@ -36,19 +36,35 @@ class Scale(NamedTuple):
         return (np.log(np.diff(self.z)) - np.log(np.diff(self.x)))[self._piece(x)]
 
 
-def scales(x: np.ndarray, weights: np.ndarray, resolution: float) -> list[Scale]:
-    """Return the column's own scale, some powers, and if it fits better still, its normal scores.
+def _origins(x: np.ndarray, shares: np.ndarray) -> list[float]:
+    """Return where logarithms may start, in ranges below the least value.
+
+    These are zero itself, the origin that makes the whole column most Gaussian, and a milder one.
+    """
+    along, grid = (x - x[0]) / (x[-1] - x[0]), 0.5 ** np.arange(-1, 24)
+    # Closer to the least value than the next few are, the likelihood has a false peak.
+    grid = grid[grid >= min(along[4] / 4, 1)]
+    logs = np.log(along + grid[:, None])
+    means = (shares * logs).sum(axis=1)
+    best = grid[np.argmin(np.log((shares * (logs - means[:, None]) ** 2).sum(axis=1)) / 2 + means)]
+    return [share for share in (x[0] / (x[-1] - x[0]), best, 4 * best) if 1e-12 < share < 2]
+
+
+def scales(x: np.ndarray, weights: np.ndarray) -> list[Scale]:
+    """Return the column's own scale, some logarithms, and if it fits better still, its normal scores.
 
     ``x`` is sorted. On each scale the column has mean 0 and variance 1.
     """
     shares, n_rows = weights / weights.sum(), weights.sum()
 
     def standard(corners: np.ndarray, z: np.ndarray, n_parameters: int) -> Scale:
-        corners, first = np.unique(corners, return_index=True)
-        own = Scale(corners, z[first], 0)(x)
+        # Corners that all but coincide would give a slope of rounding errors.
+        apart = np.append(True, (np.diff(z) > 1e-9 * np.ptp(z)) & (np.diff(corners) > 0))
+        corners, z = corners[apart], z[apart]
+        own = Scale(corners, z, 0)(x)
         mean = (shares * own).sum()
         spread = math.sqrt((shares * (own - mean) ** 2).sum())
-        return Scale(corners, (z[first] - mean) / spread, n_parameters)
+        return Scale(corners, (z - mean) / spread, n_parameters)
 
     def merit(scale: Scale) -> float:
         """The BIC of one Gaussian, but for a constant."""
@@ -57,13 +73,10 @@ def scales(x: np.ndarray, weights: np.ndarray, resolution: float) -> list[Scale]
     found = [standard(x[[0, -1]], np.array([0.0, 1.0]), 0)]
     if len(x) < 5:
         return found
-    origin = 0.0 if x[0] > 0 else x[0] - resolution
-    unit = x[-1] - origin
-    if 1e-30 < (lowest := (x[0] - origin) / unit) < 0.9:  # Else a power is all but straight.
-        for power in _POWERS:
-            # The corners reach beyond the data, where new rows may fall.
-            corners = np.geomspace(lowest / 4, 2, _N_CORNERS)
-            found.append(standard(origin + unit * corners, boxcox(corners, power), 1))
+    for share in _origins(x, shares):
+        # The corners reach beyond the data, where new rows may fall.
+        corners = np.geomspace(share / 4, 2 * (1 + share), _N_CORNERS)
+        found.append(standard(x[0] + (x[-1] - x[0]) * (corners - share), np.log(corners), 1))
     base, scores = (
         max(found, key=merit),
         ndtri((shares.cumsum() - shares / 2).clip(1e-15, 1 - 1e-15)),
@@ -73,7 +86,7 @@ def scales(x: np.ndarray, weights: np.ndarray, resolution: float) -> list[Scale]
         targets = np.linspace(scores[0], scores[-1], n_bends + 2)[:-1]
         at = np.unique([*np.searchsorted(scores, targets), len(x) - 1])
         bend, corners = Scale(base(x[at]), scores[at], 0), np.union1d(base.x, x[at])
-        if (np.diff(bend.x) > 0).all() and (np.diff(z := bend(base(corners))) > 0).all():
-            bent.append(standard(corners, z, base.n_parameters + len(at) - 2))
+        if (np.diff(bend.x) > 0).all():
+            bent.append(standard(corners, bend(base(corners)), base.n_parameters + len(at) - 2))
     best = max(bent, key=merit)
     return found if best is base else [*found, best]
