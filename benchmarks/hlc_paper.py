@@ -25,7 +25,8 @@ PRINTED_BY_K = {1: (-52_522, 51), 5: (-51_625, 99), 10: (-51_465, 121), 20: (-51
 
 
 def fits(train, n_seeds, **settings):
-    """Return a model and its seconds for each seed."""
+    """Return a model and its seconds for each seed. By default it is the paper's model."""
+    settings = {"measurement": "table", **settings}
     models = (HLCEstimator(random_state=seed, **settings) for seed in range(n_seeds))
     return [timed(model.fit, *train) for model in models]
 
@@ -55,6 +56,7 @@ def print_models(train, test, n_seeds, unit, effort):
         "latent class": fits(train, few, structure="latent_class", n_jobs=2, effort=effort),
         "tree, one core": fits(train, few, effort=effort),
         "tree": fits(train, n_seeds, n_jobs=2, effort=effort),
+        "tree, leaves by BIC": fits(train, n_seeds, measurement="auto", n_jobs=2, effort=effort),
     }
     rows = [[f"ours: {name}", *summary(each, test)] for name, each in runs.items()]
     header = ["", "BIC", "test log-likelihood", "owners in the top fifth", "test AUC", "seconds"]

@@ -41,11 +41,13 @@ def print_published(smoke):
         table = latent_table(name)
         table = table.iloc[:300, :5] if smoke else table
         seeds = range(1 if smoke or table.size > 10**6 else 3)
-        runs = [timed(HLCEstimator(random_state=seed).fit, table) for seed in seeds]
+        runs = [
+            timed(HLCEstimator(measurement="table", random_state=seed).fit, table) for seed in seeds
+        ]
         ours = spread(model.bic_score_ for model, _ in runs), spread((s for _, s in runs), ".1f")
         rows.append([name, "{:,} by {}".format(*table.shape), *PUBLISHED[name], *ours])
     header = ["", "size", "best published", "its BIC", "its seconds", "our BIC", "our seconds"]
-    print_table("Published tables, with defaults on one core", header, rows)
+    print_table("Published tables, as free tables, on one core", header, rows)
 
 
 def same_topology(one, other):

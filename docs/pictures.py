@@ -18,7 +18,8 @@ def main():
     model = CombiningStageEstimator().fit(table)
     save(model.graph_.plot(confidence=edge_confidence(model, table, random_state=0)), "alarm")
 
-    model = HLCEstimator(random_state=0).fit(*fetch_coil2000("train", return_X_y=True))
+    model = HLCEstimator(measurement="table", random_state=0)
+    model.fit(*fetch_coil2000("train", return_X_y=True))
     parent = {child: latent for latent, child in model.tree_.edges}
     save(model.tree_.plot(), "coil_tree")
     save(model.plot_profile(parent["CARAVAN"]), "coil_profile")
