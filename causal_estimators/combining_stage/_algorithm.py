@@ -15,9 +15,10 @@ from ._orientation import _pag_steps as pag_steps
 from ._orientation import _steps as steps
 from ._orientation._colliders import find_v_structures
 from ._orientation._state import Orientation, Reason
+from ._refinement._annealing import refine_mag
 from ._refinement._climbing import refine_dag
 from ._skeleton._adjacency import Pruning, Skeleton, test_marginally
-from ._skeleton._possible_d_separation import remove_by_possible_d_separation, remove_shields
+from ._skeleton._possible_d_separation import remove_by_possible_d_separation
 from ._skeleton._testing import Tester
 
 # Lines 24 to 32 of Algorithm 2.
@@ -36,13 +37,15 @@ FROM_DAG = (
     steps.attach_copies,
     steps.apply_orientation_rules,
 )
-# With hidden causes, once the colliders are listed.
-TO_PAG = (
+# The same two with hidden causes. The first starts once the triples have been judged.
+FCI = (
+    pag_steps.doubt_weak_triples,
     pag_steps.attach_copies,
     pag_steps.apply_knowledge,
     pag_steps.orient_colliders,
     pag_steps.apply_fci_rules,
 )
+FROM_MAG = (pag_steps.keep_colliders, *FCI[1:], pag_steps.reopen_unstable_tails)
 
 
 @dataclass(frozen=True)
@@ -71,28 +74,31 @@ def combining_stage(table: Table, skeleton: Skeleton, settings: Settings) -> Ori
             break
     evidence, knowledge = skeleton.evidence, skeleton.knowledge
     marks, ask = Marks.from_matrix(skeleton.adjacent), skeleton.tester.ask
-    graph = Orientation(marks, evidence, knowledge, None, ask, settings.max_order).run(FROM_TESTS)
-    if settings.seed is not None:
-        columns, basis = skeleton.tester.columns, skeleton.tester.workers.shared.known_basis()
-        basis = (
-            reordered(basis, columns) if basis and basis.gram.size and not basis.gaps.size else None
-        )
-        known = graph.marks, skeleton.marginal_log_p, knowledge
-        dag = refine_dag(table.take_columns(columns), basis, *known, settings.seed)
-        graph = Orientation(dag.skeleton(), evidence, knowledge, dag).run(FROM_DAG)
-    return fci(skeleton, graph.dag, settings.max_order) if knowledge.hidden else graph
+    graph = Orientation(marks, evidence, knowledge, None, ask, settings.max_order)
+    if settings.seed is None and knowledge.hidden:
+        return fci(skeleton, graph)
+    graph.run(FROM_TESTS)
+    if settings.seed is None:
+        return graph
+    columns, basis = skeleton.tester.columns, skeleton.tester.workers.shared.known_basis()
+    basis = reordered(basis, columns) if basis and basis.gram.size and not basis.gaps.size else None
+    known = marks, skeleton.marginal_log_p, knowledge
+    dag, scorer = refine_dag(table.take_columns(columns), basis, *known, settings.seed)
+    if not knowledge.hidden:
+        return Orientation(dag.skeleton(), evidence, knowledge, dag).run(FROM_DAG)
+    mag, unstable = refine_mag(scorer, dag, knowledge, settings.seed)
+    return Orientation(mag.skeleton(), evidence, knowledge, mag, unstable=unstable).run(FROM_MAG)
 
 
-def fci(skeleton: Skeleton, dag: Marks | None, max_order: int) -> Orientation:
-    """Go on to a PAG, from the adjacency stage's graph or from the DAG that refinement found."""
-    marks = Marks.from_matrix(skeleton.adjacent) if dag is None else dag.skeleton()
-    graph = Orientation(
-        marks, skeleton.evidence, skeleton.knowledge, dag, skeleton.tester.ask, max_order
-    )
-    if dag is not None:
-        remove_shields(skeleton, marks, dag, max_order)
-    remove_by_possible_d_separation(skeleton, marks, graph.blocks, max_order)
-    return graph.run((find_v_structures if dag is None else pag_steps.find_colliders, *TO_PAG))
+def fci(skeleton: Skeleton, graph: Orientation) -> Orientation:
+    """Go on from the adjacency stage to a PAG. Colliders are judged again if an edge goes."""
+    find_v_structures(graph)
+    marks, n_edges, max_order = graph.marks, len(graph.marks.edges()), graph.max_order
+    remove_by_possible_d_separation(skeleton, marks, graph.blocks, graph.v_structures, max_order)
+    if len(marks.edges()) < n_edges:
+        graph = Orientation(marks, graph.evidence, graph.knowledge, None, graph.ask, max_order)
+        find_v_structures(graph)
+    return graph.run(FCI)
 
 
 def discover(

@@ -50,6 +50,7 @@ _MARK_REASONS = {
     "knowledge": "that was given, in required_edges, forbidden_edges or tiers.",
     "v-structure": "{1} is a collider between {0} and {2}, which a set without it separates.",
     "refinement": "{1} is a collider between {0} and {2} in refinement's best graph.",
+    "unstable": "refinement's best graph says so, but others that score nearly as well do not.",
     "fci 1": "by FCI's rule 1, an arrowhead from {0} meets the edge, and they form no collider.",
     "fci 2": "by FCI's rule 2, the reverse would contradict the marks on the way through {0}.",
     "fci 3": "by FCI's rule 3, {0} and {1} both point at {end}, and form no collider at {other}.",

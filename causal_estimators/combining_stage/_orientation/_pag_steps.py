@@ -56,8 +56,12 @@ def attach_copies(graph: Orientation) -> None:
         graph.marks.join(copy, original)
 
 
-def find_colliders(graph: Orientation) -> None:
-    """List the colliders of the DAG that refinement found, and of the pairs since separated."""
+def doubt_weak_triples(graph: Orientation) -> None:
+    pass
+
+
+def keep_colliders(graph: Orientation) -> None:
+    """List the unshielded colliders of the graph that refinement found."""
     for z, near in enumerate(graph.marks.adjacent):
         for x, y in combinations(sorted(near), 2):
             if y not in graph.marks.adjacent[x] and graph.blocks(x, z, y) is False:
@@ -66,11 +70,19 @@ def find_colliders(graph: Orientation) -> None:
 
 def orient_colliders(graph: Orientation) -> None:
     """Rule 0. Arrowheads at both ends of an edge are no conflict: they show a hidden cause."""
+    kind = "v-structure" if graph.dag is None else "refinement"
     for x, z, y in graph.v_structures:
         if TAIL not in (graph.marks.at[x][z], graph.marks.at[y][z]):
-            by_score = graph.dag is not None and y not in graph.dag.adjacent[x]
             for end in (x, y):
-                _settle(graph, end, z, ARROW, "refinement" if by_score else "v-structure", x, z, y)
+                _settle(graph, end, z, ARROW, kind, x, z, y)
+
+
+def reopen_unstable_tails(graph: Orientation) -> None:
+    """Claim no cause that graphs with nearly the best score do without."""
+    for a, b in graph.unstable:
+        if b in graph.marks.children[a]:
+            graph.marks.set(a, b, CIRCLE, ARROW)
+            graph.end_reasons[b, a] = ("unstable", ())
 
 
 def apply_fci_rules(graph: Orientation) -> None:

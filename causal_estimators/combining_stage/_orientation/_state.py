@@ -26,6 +26,7 @@ class Orientation:
     nodes. Of the unshielded triples, x < y, ``collider_odds`` has the log odds of being a collider,
     ``v_structures`` those that are, best first, and ``accepted`` those of them that fit together.
     With hidden causes each end has a reason: ``end_reasons[a, b]`` is that of the mark at b.
+    ``dag`` may then have two-headed edges too, and ``unstable`` are its arrows that are in doubt.
     """
 
     marks: Marks
@@ -40,6 +41,7 @@ class Orientation:
     collider_odds: dict[VStructure, float] = field(default_factory=dict)
     accepted: list[VStructure] = field(default_factory=list)
     end_reasons: dict[Edge, Reason] = field(default_factory=dict)
+    unstable: set[Edge] = field(default_factory=set)
 
     def run(self, steps: Iterable[Callable[[Orientation], None]]) -> Orientation:
         for step in steps:
@@ -51,7 +53,7 @@ class Orientation:
 
     def blocks(self, x: int, z: int, y: int) -> bool | None:
         """Say whether z is in the set that separates x from y; None if there is no such set."""
-        if self.dag is not None and y not in self.dag.adjacent[x]:
+        if self.dag is not None:
             return self.dag.reaches(z, x) or self.dag.reaches(z, y)
         if self.evidence.separated[x, y] and self.evidence.log_p[x, y] != UNINFORMATIVE:
             return z in self.evidence.given(x, y)

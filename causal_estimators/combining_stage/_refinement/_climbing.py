@@ -11,7 +11,7 @@ from ...graph._marks import Marks, edges_of
 from .._knowledge import Knowledge
 from ._imputation import impute
 from ._order_search import MAX_CANDIDATES, TIE, Space, State, grow_shrink, make_cache, move, settle
-from ._scores import AdditiveScorer, TableScorer, make_scorer
+from ._scores import AdditiveScorer, Scorer, TableScorer, make_scorer
 
 _MOST_ASSOCIATED = 30
 # An additive family is far quicker to score than a table.
@@ -26,8 +26,8 @@ def refine_dag(
     marginal_log_p: np.ndarray,
     knowledge: Knowledge,
     seed: int,
-) -> Marks:
-    """Return the best DAG found that agrees with the knowledge."""
+) -> tuple[Marks, Scorer]:
+    """Return the best DAG found that agrees with the knowledge, and what scored it."""
     rng = np.random.default_rng(seed)
     space = _search_space(start, marginal_log_p, knowledge)
     dag = extension(start)
@@ -35,8 +35,8 @@ def refine_dag(
         return _search_orders(table, basis, space, dag, rng)
     # Scores of different rows cannot be compared, so gaps are drawn from the current network.
     for _ in range(_IMPUTATION_ROUNDS):
-        dag = _search_orders(impute(table, dag, rng), None, space, dag, rng)
-    return dag
+        dag, scorer = _search_orders(impute(table, dag, rng), None, space, dag, rng)
+    return dag, scorer
 
 
 def _search_space(start: Marks, marginal_log_p: np.ndarray, knowledge: Knowledge) -> Space:
@@ -71,7 +71,7 @@ def _masks(slot: np.ndarray, chosen: np.ndarray) -> np.ndarray:
 
 def _search_orders(
     table: Table, basis: Basis | None, space: Space, start: Marks, rng: np.random.Generator
-) -> Marks:
+) -> tuple[Marks, Scorer]:
     """Climb to a local optimum, then send a random node to an end and climb again, many times."""
     n_nodes = table.n_columns
     scorer, cache = make_scorer(table, basis, start, space.candidates), make_cache(n_nodes)
@@ -98,4 +98,4 @@ def _search_orders(
             state = before
     children, slots = np.nonzero(state.parents[:, None] >> np.arange(MAX_CANDIDATES) & 1)
     edges = zip(space.candidates[children, slots].tolist(), children.tolist(), strict=True)
-    return Marks(n_nodes, [*edges, *edges_of(space.required)])
+    return Marks(n_nodes, [*edges, *edges_of(space.required)]), scorer

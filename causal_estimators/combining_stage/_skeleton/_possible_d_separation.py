@@ -8,7 +8,7 @@ does D-SEP(Y, X). Possible-D-SEP holds whatever the tests so far allow to be in 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from itertools import combinations
 
@@ -81,14 +81,22 @@ def _remove_separated(
 
 
 def remove_by_possible_d_separation(
-    skeleton: Skeleton, marks: Marks, blocks: Blocks, max_order: int
+    skeleton: Skeleton,
+    marks: Marks,
+    blocks: Blocks,
+    colliders: Iterable[tuple[int, int, int]],
+    max_order: int,
 ) -> None:
-    """Remove from ``marks`` the edges that a subset of Possible-D-SEP separates."""
+    """Remove from ``marks`` the edges that a subset of Possible-D-SEP separates.
+
+    The middle of each of the ``colliders`` makes its ends dependent when it is added to their
+    Sepset. So it is an ancestor of neither, even if one of its edges is false.
+    """
     import networkx as nx
 
     if len(skeleton.tester.unfinished):
         return
-    pools, sets = _Pools(skeleton, marks, blocks), {}
+    pools, sets = _Pools(skeleton, marks, blocks, colliders), {}
     forbidden, required = skeleton.knowledge.forbidden, skeleton.knowledge.required
     # The blocker condition: each member of a minimal set lies on a path between the pair.
     for on_paths in nx.biconnected_components(nx.Graph(marks.undirected_edges())):
@@ -111,18 +119,27 @@ def remove_by_possible_d_separation(
 class _Pools:
     """Finds Possible-D-SEP. It relies only on what holds of true edges, as some may be false."""
 
-    def __init__(self, skeleton: Skeleton, marks: Marks, blocks: Blocks):
+    def __init__(
+        self,
+        skeleton: Skeleton,
+        marks: Marks,
+        blocks: Blocks,
+        colliders: Iterable[tuple[int, int, int]],
+    ):
         self.adjacent, self.forbidden = marks.adjacent, skeleton.knowledge.forbidden
-        self.unrelated = skeleton.evidence.separated & (skeleton.evidence.size == 0)
+        self.no_ancestor = skeleton.evidence.separated & (skeleton.evidence.size == 0)
+        for x, z, y in colliders:
+            self.no_ancestor[z, x] = self.no_ancestor[z, y] = True
         self.blocks = cache(lambda x, z, y: None if y in marks.adjacent[x] else blocks(x, z, y))
+        self.k, self.size = skeleton.pruning.k, skeleton.evidence.size
         self.steps_to = cache(self._steps_to)
 
     def _steps_to(self, y: int) -> dict[int, set[int]]:
         """Map each possible ancestor of y to the nodes by which its way to y may start."""
 
         def into(b: int) -> Iterator[Edge]:
-            near = self.adjacent[b] - {y}
-            return ((a, b) for a in near if not self.forbidden[a, b] and not self.unrelated[a, y])
+            near = (a for a in self.adjacent[b] - {y} if not self.forbidden[a, b])
+            return ((a, b) for a in near if not (self.no_ancestor[a, b] or self.no_ancestor[a, y]))
 
         def before(step: Edge) -> Iterator[Edge]:
             b, c = step
@@ -133,15 +150,20 @@ class _Pools:
             steps.setdefault(a, set()).add(b)
         return steps
 
+    def is_ancestor_of_either(self, a: int, z: int, b: int) -> bool:
+        """Say whether z is in a minimal set for a and b. Pruning may skip a larger one's subset."""
+        return bool(self.blocks(a, z, b)) and (self.k == 0 or self.size[a, b] <= 2)
+
     def possible_d_sep(self, x: int, y: int, within: set[int]) -> list[int]:
         to_x, to_y = self.steps_to(x), self.steps_to(y)
         above = (to_x.keys() | to_y.keys()) & within - {x, y}
         near = self.adjacent[x] & above
-        # The first collider is no ancestor of x, so it leads to y by another way.
+        # The first collider leads to y, but not by way of x, and x leads to neither.
         first = [
             (x, z)
             for z in near
-            if any(b != x and self.blocks(x, z, b) is not False for b in to_y.get(z, ()))
+            if not self.is_ancestor_of_either(z, x, y)
+            and any(b != x and self.blocks(x, z, b) is not False for b in to_y.get(z, ()))
         ]
 
         def onward(step: Edge) -> Iterator[Edge]:
@@ -150,14 +172,3 @@ class _Pools:
 
         parents = {z for z in near if x in to_x.get(z, ())}
         return sorted(parents.union(b for _, b in reach(first, onward)))
-
-
-def remove_shields(skeleton: Skeleton, marks: Marks, dag: Marks, max_order: int) -> None:
-    """Remove from ``marks`` the edges that a DAG has only because it cannot show a hidden cause.
-
-    Such an edge makes up for a collider that the DAG conditions on, so it lies in a triangle.
-    """
-    separated, required = skeleton.evidence.separated, skeleton.knowledge.required
-    for x, y in dag.directed_edges():
-        if dag.adjacent[x] & dag.adjacent[y] and separated[x, y] and not required[x, y]:
-            marks.remove(x, y)
