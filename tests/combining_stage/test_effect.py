@@ -134,8 +134,9 @@ def test_a_named_set_replaces_the_graphs_choice():
 
 def test_thin_strata_give_way_to_a_regression_that_is_announced():
     table = weakly_confounded(np.random.default_rng(0), 1000, "labels")
+    model = given_the_dag(table.astype(dict.fromkeys(table.columns[:12], "category")), [])
     with pytest.warns(UserWarning, match="poorly identified"):
-        frame = given_the_dag(table, []).effect("x", "y", adjust_for=table.columns[:12])
+        frame = model.effect("x", "y", adjust_for=table.columns[:12])
     slopes = np.linalg.lstsq(table.drop(columns="y").assign(one=1).astype(float), table["y"])[0]
     assert frame["effect"].item() == pytest.approx(slopes[12])
     assert "taken to add up" in frame["note"][0]
@@ -164,6 +165,7 @@ def test_the_reference_of_an_ordered_cause_is_its_first_level():
 
 
 @pytest.mark.compiled
+@pytest.mark.filterwarnings("error:The effect of")
 @pytest.mark.parametrize("refine", [False, True])
 def test_quitting_smoking_gains_the_weight_that_the_textbook_finds(real_table, refine):
     table = real_table("nhefs")

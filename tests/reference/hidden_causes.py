@@ -38,3 +38,19 @@ def is_valid_adjustment(dag, cause, outcome, chosen):
     forbidden = on_paths.union(*(nx.descendants(dag, node) for node in on_paths))
     back_doors = nx.restricted_view(dag, [], [(cause, node) for node in on_paths])
     return not forbidden & chosen and nx.is_d_separator(back_doors, cause, outcome, chosen)
+
+
+def gaussian_log_likelihood(at, table):
+    """Fit an ancestral graph, in pcalg's codes, by Drton and Richardson's iterative method."""
+    values, n = ((table - table.mean()) / table.std()).to_numpy(), len(at)
+    slopes, errors = np.zeros((n, n)), np.eye(n)
+    for v in list(range(n)) * 40:
+        parents, spouses, rest = at[v] == 3, (at[v] == 2) & (at[:, v] == 2), np.arange(n) != v
+        inverse = np.zeros((n, n))
+        inverse[np.ix_(rest, rest)] = np.linalg.inv(errors[np.ix_(rest, rest)])
+        design = np.hstack([values[:, parents], (values - values @ slopes) @ inverse[:, spouses]])
+        fitted = np.linalg.lstsq(design, values[:, v])[0]
+        slopes[parents, v], errors[v, spouses] = np.split(fitted, [parents.sum()])
+        errors[:, v] = errors[v]
+        errors[v, v] = np.var(values[:, v] - design @ fitted) + errors[v] @ inverse @ errors[v]
+    return -len(table) / 2 * np.linalg.slogdet(errors)[1]

@@ -150,8 +150,13 @@ class Effect:
         else:
             estimate = by_strata(*data, len(needed))
             unmatched = estimate.unmatched
-            if unmatched > _MAX_UNMATCHED_SHARE and len(needed) > 1:
+            labels = [
+                j for j in needed if j not in self.table.scores or self.table.n_levels[j] == 2
+            ]
+            if unmatched > _MAX_UNMATCHED_SHARE and (len(needed) > 1 or len(labels) < len(needed)):
                 estimate = by_regression(*data)
+                # Rows need not match exactly in an ordered column, any more than in a number.
+                unmatched = by_strata(*self._data(labels), len(labels)).unmatched
                 notes.append("The strata are thin, so the columns' effects are taken to add up.")
         unmatched = max(unmatched, estimate.unmatched)
         if unmatched > _MAX_UNMATCHED_SHARE:

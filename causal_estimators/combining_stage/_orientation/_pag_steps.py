@@ -6,6 +6,7 @@ be absent, so a tail always faces an arrowhead.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from itertools import combinations
 
@@ -13,6 +14,7 @@ from ...graph._marks import ARROW, CIRCLE, TAIL, Edge, edges_of
 from ...graph._paths import ancestors, district, possible_parents, reach
 from ._state import Orientation
 
+_NO_COLLIDER = math.log(20)
 # What a rule finds for a circle: its mark, the kind of reason, and the nodes involved.
 Finding = tuple[int, str, tuple[int, ...]]
 
@@ -57,7 +59,8 @@ def attach_copies(graph: Orientation) -> None:
 
 
 def doubt_weak_triples(graph: Orientation) -> None:
-    pass
+    """A tail is a causal claim, so the triple behind it must be no collider by a wide margin."""
+    graph.ambiguous |= {v for v, odds in graph.collider_odds.items() if -_NO_COLLIDER < odds < 0}
 
 
 def keep_colliders(graph: Orientation) -> None:
