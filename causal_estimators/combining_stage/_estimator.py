@@ -277,7 +277,7 @@ class CombiningStageEstimator(SelectorMixin, TableEstimator):
             Finite log-likelihoods.
         """
         table = self._encode(X, y)
-        return log_likelihood(self._families, table)
+        return log_likelihood(self._families, table, by_group=self._chooses_forms)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return the mean of :meth:`score_samples`, by which graphs can be compared.
@@ -301,7 +301,7 @@ class CombiningStageEstimator(SelectorMixin, TableEstimator):
         table = self._encode(X, y, sample_weight).without_empty_rows()
         if not table.n_rows:
             return 0.0
-        scores = log_likelihood(self._families, table)
+        scores = log_likelihood(self._families, table, by_group=self._chooses_forms)
         return float(np.average(scores, weights=table.weights))
 
     def explain(self, a: str, b: str) -> Explanation:

@@ -174,3 +174,15 @@ def test_too_many_categories_to_refine_are_refused_before_any_test():
     table["x"] = make_causal_data(3000, 1, kind="gaussian", random_state=0)[0]
     with pytest.raises(ValueError, match="11,000 categories in 11 columns, and 1 continuous"):
         CombiningStageEstimator(refine=True, ci_test=lambda *_: 1 / 0).fit(table)
+
+
+def test_gaps_that_share_no_family_are_summed_out_exactly_however_many():
+    rng = np.random.default_rng(0)
+    parents = rng.integers(3, size=(500, 8))
+    children = np.where(rng.random(parents.shape) < 0.7, parents, rng.integers(3, size=(500, 8)))
+    edges = [(f"x{j}", f"x{j + 8}") for j in range(8)]
+    model = CombiningStageEstimator(1e-9, required_edges=edges).fit(np.hstack([parents, children]))
+    every = np.indices([3] * 8).reshape(8, -1).T  # 6,561 completions, far more than are listed.
+    completed = model.score_samples(np.hstack([every, np.tile(children[0], (len(every), 1))]))
+    row = np.append(np.full(8, np.nan), children[0])
+    assert model.score_samples([row]) == pytest.approx(np.logaddexp.reduce(completed))

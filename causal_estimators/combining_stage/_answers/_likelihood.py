@@ -1,76 +1,119 @@
-"""The likelihood of rows under a DAG with fitted families."""
+"""The likelihood of rows under a DAG with fitted families, with missing cells summed out.
+
+The gaps of a row fall into *groups* that share no family, and each group is summed out alone. Its
+gaps are enumerated while it has few completions. The rest are drawn from their families
+(likelihood weighting) at fixed quantiles, so that a row scores the same in any batch.
+"""
 
 from __future__ import annotations
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 from ..._dependence._families import Family, columns_of
 from ..._table import MISSING, Table
 
-# The most completions of one row that are enumerated or drawn.
 _MAX_COMPLETIONS = 256
-_MAX_CHUNK_CELLS = 4_000_000
+# Rows are taken in chunks whose gaps have at most about this many completed cells.
+_MAX_CHUNK_CELLS = 8_000_000
 
 
-def log_likelihood(families: list[Family], table: Table) -> np.ndarray:
-    """Return log P(row), with missing cells summed out.
-
-    Gaps are enumerated while a row has few completions. The rest are drawn from their families
-    (likelihood weighting) at fixed quantiles, so that a row scores the same in any batch.
-    """
+def log_likelihood(families: list[Family], table: Table, by_group: bool = True) -> np.ndarray:
+    """Return log P(row). Without ``by_group``, all the gaps of a row make one group."""
     missing = table.codes == MISSING
     # A gap with nothing observed below it sums to one by itself.
     matters = ~missing
     for family in reversed(families):
         matters[family.parents] |= matters[family.child]
-    gaps = missing & matters
-    stride = np.zeros(gaps.shape, dtype=np.int16)  # Of an enumerated gap; 0 if it is drawn.
-    n_listed = np.ones(table.n_rows, dtype=np.int64)
+    columns, result = columns_of(table), np.zeros(table.n_rows)
     for family in families:
-        j, n_levels = family.child, table.n_levels[family.child]
-        if n_levels:
-            fits = gaps[j] & (n_listed * n_levels <= _MAX_COMPLETIONS)
-            stride[j, fits] = n_listed[fits]
-            n_listed[fits] *= n_levels
-    n_draws = np.where((gaps & (stride == 0)).any(axis=0), -(-_MAX_COMPLETIONS // n_listed), 1)
-
-    sizes, result = n_listed * n_draws, np.empty(table.n_rows)
-    width = table.n_columns + table.n_levels.max()
-    chunk = (sizes.cumsum() - sizes) * width // _MAX_CHUNK_CELLS
-    for rows in np.split(np.arange(table.n_rows), np.flatnonzero(np.diff(chunk)) + 1):
-        starts, owner = sizes[rows].cumsum() - sizes[rows], np.repeat(rows, sizes[rows])
-        number = np.arange(len(owner)) - np.repeat(starts, sizes[rows])
-        log_weight = _weigh(families, table, owner, number, matters, stride)
-        peak = np.maximum.reduceat(log_weight, starts)
-        total = np.add.reduceat(np.exp(log_weight - np.repeat(peak, sizes[rows])), starts)
-        result[rows] = peak + np.log(total / n_draws[rows])
+        members = [family.child, *family.parents]
+        rows = np.flatnonzero(~missing[members].any(axis=0))
+        result[rows] += family.log_density({j: columns[j][rows] for j in members})
+    gaps = missing & matters
+    n_gaps = gaps.sum(axis=0)
+    rows = np.flatnonzero(n_gaps)
+    chunk = (
+        (n_gaps[rows] + table.n_levels.max() // 8).cumsum() * _MAX_COMPLETIONS // _MAX_CHUNK_CELLS
+    )
+    for part in np.split(rows, np.flatnonzero(np.diff(chunk)) + 1) if len(rows) else ():
+        groups = _Groups(families, table.take_rows(part), gaps[:, part], matters[:, part], by_group)
+        result[part] += groups.sum_out()
     return result
 
 
-def _weigh(
-    families: list[Family],
-    table: Table,
-    owner: np.ndarray,
-    number: np.ndarray,
-    matters: np.ndarray,
-    stride: np.ndarray,
-) -> np.ndarray:
-    """Return the log weight of completion ``number[i]`` of row ``owner[i]``."""
-    columns = [column[owner] for column in columns_of(table)]
-    rng = np.random.default_rng(0)
-    log_weight = np.zeros(len(owner))
-    for family in families:
-        j = family.child
-        quantiles = (rng.permutation(_MAX_COMPLETIONS) + 0.5) / _MAX_COMPLETIONS
-        missing, step = table.codes[j, owner] == MISSING, stride[j, owner]
-        enumerated, drawn = step > 0, missing & (step == 0) & matters[j, owner]
-        if enumerated.any():
-            columns[j][enumerated] = number[enumerated] // step[enumerated] % table.n_levels[j]
-        if drawn.any():
-            parents = {p: columns[p][drawn] for p in family.parents}
-            columns[j][drawn] = family.draw(parents, quantiles[number[drawn] % _MAX_COMPLETIONS])
-        scored = ~missing | enumerated
-        log_weight[scored] += family.log_density(
-            {p: columns[p][scored] for p in (j, *family.parents)}
-        )
-    return log_weight
+class _Groups:
+    """The gaps of some rows. ``cell[j, row]`` numbers them, and ``group[cell]`` is its group."""
+
+    def __init__(
+        self,
+        families: list[Family],
+        table: Table,
+        gaps: np.ndarray,
+        matters: np.ndarray,
+        by_group: bool,
+    ):
+        self.families, self.table = families, table
+        self.cell = np.where(gaps, gaps.cumsum().reshape(gaps.shape) - 1, -1)
+        self.group = row_of_cell = gaps.nonzero()[1]
+        # For each family, the rows in which it has gaps, and one of those gaps.
+        self.touched, links = [], []
+        for family in families:
+            cells = self.cell[[family.child, *family.parents]]
+            rows = np.flatnonzero((cells.max(axis=0) >= 0) & matters[family.child])
+            cells = cells[:, rows]
+            self.touched.append((rows, cells.max(axis=0)))
+            links.append((cells[cells >= 0], self.touched[-1][1][(cells >= 0).nonzero()[1]]))
+        if by_group:
+            a, b = np.hstack(links)
+            shared = sparse.coo_array((np.ones(len(a)), (a, b)), shape=(len(self.group),) * 2)
+            self.group = connected_components(shared, directed=False)[1]
+        self.row = np.zeros(self.group.max() + 1, dtype=np.intp)
+        self.row[self.group] = row_of_cell
+
+    def _plan(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return each gap's stride, 0 if it is drawn; each group's listed completions and draws."""
+        stride, n_listed = np.zeros(len(self.group), dtype=np.intp), np.ones_like(self.row)
+        for family in self.families:
+            n_levels, cells = self.table.n_levels[family.child], self.cell[family.child]
+            cells = cells[cells >= 0]
+            cells = cells[
+                (n_listed[self.group[cells]] * n_levels <= _MAX_COMPLETIONS) & (n_levels > 0)
+            ]
+            stride[cells] = n_listed[self.group[cells]]
+            n_listed[self.group[cells]] *= n_levels
+        has_draws = np.bincount(self.group, stride == 0) > 0
+        return stride, n_listed, np.where(has_draws, -(-_MAX_COMPLETIONS // n_listed), 1)
+
+    def sum_out(self) -> np.ndarray:
+        """Return, for each row, the log of the sum over completions of its families with gaps."""
+        stride, n_listed, n_draws = self._plan()
+        sizes, columns, rng = n_listed * n_draws, columns_of(self.table), np.random.default_rng(0)
+        # Completion k of a gap, and the log weight of that of a group, are k places from its start.
+        starts, cell_starts = (s.cumsum() - s for s in (sizes, sizes[self.group]))
+        values, log_weight = np.zeros(sizes[self.group].sum()), np.zeros(sizes.sum())
+        for family, (rows, some_cell) in zip(self.families, self.touched, strict=True):
+            child, group = family.child, self.group[some_cell]
+            quantiles = (rng.permutation(_MAX_COMPLETIONS) + 0.5) / _MAX_COMPLETIONS
+            size = sizes[group]
+            k = np.arange(size.sum()) - np.repeat(size.cumsum() - size, size)
+            data = {}
+            for j in (*family.parents, child):
+                cells = np.repeat(self.cell[j, rows], size)
+                lacks, data[j] = np.flatnonzero(cells >= 0), np.repeat(columns[j][rows], size)
+                places = cell_starts[cells[lacks]] + k[lacks]
+                data[j][lacks] = values[places]
+            step = stride[cells[lacks]]  # These are now the child's own gaps.
+            listed, drawn = lacks[step > 0], lacks[step == 0]
+            data[child][listed] = k[listed] // step[step > 0] % max(self.table.n_levels[child], 1)
+            if len(drawn):
+                parents = {j: data[j][drawn] for j in family.parents}
+                data[child][drawn] = family.draw(parents, quantiles[k[drawn] % _MAX_COMPLETIONS])
+            values[places] = data[child][lacks]
+            scored = np.delete(np.arange(len(k)), drawn)
+            densities = family.log_density({j: column[scored] for j, column in data.items()})
+            log_weight[(np.repeat(starts[group], size) + k)[scored]] += densities
+        peak = np.maximum.reduceat(log_weight, starts)
+        total = np.add.reduceat(np.exp(log_weight - np.repeat(peak, sizes)), starts)
+        return np.bincount(self.row, peak + np.log(total / n_draws), self.table.n_rows)
