@@ -13,6 +13,7 @@ from .._model._tree import Tree
 from . import _kernels
 from ._evidence import Evidence
 from ._layout import NODE, PROGRESS, find_patterns, from_planes
+from ._routines import address
 
 # Passes over this many numbers take about a quarter of a second; Ctrl-C acts between them.
 _WORK_PER_CALL = 10**8
@@ -42,11 +43,13 @@ class Circuit:
         rows, self.offset, inner = [], evidence.base, set(tree.latents)
         for node in self.order:
             if node in inner:
-                rows.append((tree.sizes[node], len(tree.joints[node]) - (node != root), *[0] * 6))
+                rows.append((tree.sizes[node], len(tree.joints[node]) - (node != root), *[0] * 7))
             else:
-                rows.append((tree.sizes[node], 0, *evidence.sources[node][:6]))
-                self.offset += evidence.sources[node].offset
-        fields[:, :8] = rows
+                source = evidence.sources[node]
+                routine = address(source.family) if source.family else 0
+                rows.append((tree.sizes[node], 0, *source[:6], routine))
+                self.offset += source.offset
+        fields[:, :9] = rows
         self.nodes = fields.view(NODE)[:, 0]
 
         n_rows = len(evidence.weights)

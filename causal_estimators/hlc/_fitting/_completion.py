@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from ..._runtime import jit
+from ..._runtime import bare_jit
 from ._beliefs import Boundaries
 from ._evidence import Evidence
 from ._lanes import LANES, load, plus, splat, store, times
@@ -31,7 +31,7 @@ def dependence(counts: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.
     row i of table t contributes to the log-likelihood ratio of its block in column block b.
     """
     parts = np.empty((*counts.shape[:2], len(columns) - 1))
-    _dependence(counts, rows, columns, parts)
+    _dependence(counts, rows, columns, parts, np.empty(counts.shape[2]))
     return parts
 
 
@@ -49,26 +49,29 @@ def complete_data(
     joints = np.concatenate([tree.joints[latents[0]][node] for node in neighbours], axis=1)
     padding = np.zeros((-sum(tree.sizes[h] for h in latents) % LANES, len(evidence.weights)))
     posteriors = np.concatenate([*(boundaries.posteriors[h] for h in latents), padding])
+    posteriors = np.ascontiguousarray(posteriors)
     triples = np.zeros((*joints.shape, joints.shape[1]))
     pairs = np.zeros((joints.shape[1], len(posteriors)))
     sources = np.array([evidence.sources[node][:3] for node in neighbours])
     edges = np.cumsum([0] + [tree.sizes[node] for node in neighbours])
-    arrays = np.ascontiguousarray(joints), np.ascontiguousarray(posteriors.T), triples, pairs
-    _complete(
-        evidence.index, evidence.values, evidence.weights, sources, edges, *arrays, negligible
-    )
+    likely = np.empty(joints.shape[1], dtype=np.uint64)
+    scratch = np.zeros((3 + len(joints), max(pairs.shape)))
+    given = evidence.index, evidence.values, evidence.weights, sources, edges
+    joints = np.ascontiguousarray(joints)
+    _complete(*given, joints, posteriors, triples, pairs, negligible, likely, scratch)
     return triples, pairs
 
 
-@jit
+@bare_jit
 def _count_pair(a: np.ndarray, b: np.ndarray, weights: np.ndarray, counts: np.ndarray) -> None:
     for r in range(len(weights)):
         counts[a[r], b[r]] += weights[r]
 
 
-@jit
-def _dependence(counts: np.ndarray, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
-    margin = np.empty(counts.shape[2])
+@bare_jit
+def _dependence(
+    counts: np.ndarray, rows: np.ndarray, columns: np.ndarray, out: np.ndarray, margin: np.ndarray
+) -> None:
     for t in range(len(counts)):
         for a in range(len(rows) - 1):
             for b in range(len(columns) - 1):
@@ -87,7 +90,7 @@ def _dependence(counts: np.ndarray, rows: np.ndarray, columns: np.ndarray, out: 
                     out[t, i, b] = ratio - share * math.log(share / mass) if share else 0.0
 
 
-@jit
+@bare_jit
 def _complete(
     index: np.ndarray,
     values: np.ndarray,
@@ -99,20 +102,19 @@ def _complete(
     triples: np.ndarray,
     pairs: np.ndarray,
     negligible: float,
+    likely: np.ndarray,
+    scratch: np.ndarray,
 ) -> None:
     size, n_states = joints.shape
-    prior = np.zeros(n_states)
+    prior, own, row, chance = scratch[0], scratch[1], scratch[2, : len(posteriors)], scratch[3:]
     for s in range(size):
         for i in range(n_states):
             prior[i] += joints[s, i]
-    likely = np.empty(n_states, dtype=np.uint64)
-    chance, row = np.empty((size, n_states)), np.empty(posteriors.shape[1])
-    own = np.empty(n_states)
     for r in range(len(weights)):
         if weights[r] <= 0:
             continue
         for j in range(len(row)):
-            row[j] = posteriors[r, j]
+            row[j] = posteriors[j, r]
         n_likely = 0
         for c in range(len(sources)):
             start = sources[c, 2] + np.int64(index[sources[c, 0], r]) * LANES
@@ -133,7 +135,7 @@ def _complete(
                 fit = 1 / fit
                 for a in range(first, n_likely):
                     chance[s, a] *= fit
-                row[s] = posteriors[r, s] * marginal * fit
+                row[s] = posteriors[s, r] * marginal * fit
                 rest += row[s]
             for s in range(size):
                 row[s] /= rest
@@ -145,7 +147,7 @@ def _complete(
                         store(counts, j, plus(load(counts, j), times(factor, load(row, j))))
         for s in range(size):
             for a in range(n_likely):
-                share = posteriors[r, s] * chance[s, a]
+                share = posteriors[s, r] * chance[s, a]
                 if share > negligible:
                     counts, share = triples[s, likely[a]], share * weights[r]
                     for b in range(a, n_likely):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,6 +27,7 @@ class Source(NamedTuple):
     n_blank: int = 0  # 1 for a column, whose pattern 0 is a missing cell.
     kind: int = 0  # How the kernels read its table.
     constants: int = 0  # Where the constants of that kind start in the values.
+    family: Any = None  # The class of leaf whose routine the kernels call.
     offset: float = 0.0  # The weighted sum of the log factors taken out of its messages.
 
 
@@ -73,7 +74,7 @@ def observe(table: Table, leaves: Mapping[int, Leaf] | None = None, pool: bool =
         codes, weights = merged.codes, merged.weights
     rows = np.argsort(weights, kind="stable")
     sizes = [leaves[j].size if j in leaves else n for j, n in enumerate(table.n_levels.tolist())]
-    kinds = {j: (leaf.kind, leaf.constants) for j, leaf in leaves.items() if leaf.kind}
+    kinds = {j: (leaf.kind, leaf.constants, type(leaf)) for j, leaf in leaves.items() if leaf.kind}
     return _lay_out(codes[:, rows], weights[rows], sizes, statistics, kinds, base)
 
 
@@ -113,7 +114,7 @@ def question(tree: Tree, table: Table) -> tuple[Tree, Evidence, np.ndarray]:
                 statistics[j] = leaf.log_density(tree.conditional(latent, j), x)
                 asked.join(latent, j, np.diag(tree.marginal(latent)))
     sizes = [asked.sizes.get(j, 1) for j in range(table.n_columns)]
-    kinds = dict.fromkeys(statistics, (GIVEN, np.empty(0)))
+    kinds = dict.fromkeys(statistics, (GIVEN, np.empty(0), None))
     return asked, _lay_out(codes, table.weights, sizes, statistics, kinds, 0.0), base
 
 
@@ -122,7 +123,7 @@ def _lay_out(
     weights: np.ndarray,
     sizes: list[int],
     statistics: Mapping[int, np.ndarray],
-    kinds: Mapping[int, tuple[int, np.ndarray]],
+    kinds: Mapping[int, tuple[int, np.ndarray, type[Leaf] | None]],
     base: float,
 ) -> Evidence:
     parts, ends = [], [0]
@@ -139,7 +140,7 @@ def _lay_out(
     store_levels, sources = cache(lambda size: store_patterns(np.eye(size))), {}
     for j, size in enumerate(sizes):
         place = store_patterns(statistics[j]) if j in statistics else store_levels(size)
-        kind, start = (kinds[j][0], store(kinds[j][1])) if j in kinds else (0, 0)
-        sources[j] = Source(j, *place, 1, kind, start)
+        kind, constants, family = kinds.get(j, (0, np.empty(0), None))
+        sources[j] = Source(j, *place, 1, kind, store(constants), family)
     index = np.ascontiguousarray(codes + 1, dtype=np.uint32)
     return Evidence(index, np.concatenate(parts), sources, np.array(weights), base, statistics)

@@ -6,18 +6,21 @@ import math
 
 import numpy as np
 
-from ..._runtime import jit
-from .._model._leaves import GIVEN, HEADER, LEAST_LOG, ORDINAL, coefficients, fit_ordinal
+from ..._runtime import bare_jit, jit
+from .._model._leaves import GIVEN, HEADER, LEAST_LOG, ORDINAL
 from ._lanes import LANES, load, over, plus, splat, store, times, total
 from ._layout import SCRATCH
+from ._routines import call
 
 # With these three, no product of messages underflows before it is rescaled.
 _SMALLEST = 1e-15
 _RESCALE_BELOW = 1e-16
 _FACTORS = 8
+# For kernels that only other kernels call, which compile faster without a way in from Python.
+_inner = jit(_nrt=False, no_cpython_wrapper=True)
 
 
-@jit
+@_inner
 def _apply_table(
     work: np.ndarray,
     out: tuple[int, int, int, int],
@@ -48,20 +51,19 @@ def _apply_table(
                 store(work, to + at, plus(value, load(work, to + at)) if i else value)
 
 
-@jit
+@_inner
 def _link(node: np.void, values: np.ndarray, tables: np.ndarray, work: np.ndarray) -> None:
     """Turn a leaf's table into the coefficients of its log-densities."""
-    size, constants = node["size"], values[node["constants"] :]
-    for s in range(node["n_given"]):
-        start, out = node["table"] + s * size, work[node["coefficients"] + s * size :]
-        if node["kind"] == GIVEN:
-            for k in range(size):
-                out[k] = k == s
-        else:
-            coefficients(node["kind"], constants, tables[start : start + size], out)
+    n_cells, out = node["n_given"] * node["size"], work[node["coefficients"] :]
+    if node["kind"] == GIVEN:
+        for cell in range(n_cells):
+            out[cell] = cell % (node["size"] + 1) == 0
+    else:
+        table = tables[node["table"] : node["table"] + n_cells]
+        call(node["routine"], values[node["constants"] :], table, out, node["n_given"], 0)
 
 
-@jit
+@_inner
 def _exponentiate(node: np.void, inbox: int, n_slots: int, work: np.ndarray) -> None:
     """Turn a leaf's log-densities into messages, with each pattern's largest taken out."""
     for p in range(node["n_patterns"]):
@@ -74,7 +76,7 @@ def _exponentiate(node: np.void, inbox: int, n_slots: int, work: np.ndarray) -> 
             work[at] = math.exp(max(work[at] - top, LEAST_LOG)) if p else 1.0
 
 
-@jit
+@bare_jit
 def collect(
     nodes: np.ndarray, links: np.ndarray, values: np.ndarray, tables: np.ndarray, work: np.ndarray
 ) -> None:
@@ -112,14 +114,18 @@ def collect(
             out = (parent["inbox"] + node["slot"] * LANES, parent["n_slots"], parent["size"], size)
             source = work if degree else values
             if node["kind"] < GIVEN:
-                _apply_table(work, out, source, (below, n, size, 1), n, tables, node["table"])
+                _apply_table(
+                    work, out, source, (below, n, size, np.int64(1)), n, tables, node["table"]
+                )
             else:
                 _link(node, values, tables, work)
-                _apply_table(work, out, source, (below, n, size, 1), n, work, node["coefficients"])
+                _apply_table(
+                    work, out, source, (below, n, size, np.int64(1)), n, work, node["coefficients"]
+                )
                 _exponentiate(node, out[0], out[1], work)
 
 
-@jit
+@_inner
 def _weigh_rows(root: np.void, weights: np.ndarray, work: np.ndarray) -> float:
     """Put weight / P(row) in the scratch space, and return the rescaled log-likelihood."""
     n, size, below = len(weights), root["size"], root["below"]
@@ -137,7 +143,7 @@ def _weigh_rows(root: np.void, weights: np.ndarray, work: np.ndarray) -> float:
     return log_likelihood + weight * math.log(product)
 
 
-@jit
+@_inner
 def distribute(
     nodes: np.ndarray,
     links: np.ndarray,
@@ -184,7 +190,15 @@ def distribute(
             continue
         if v:
             into = (outbox + node["slot"] * LANES, parent["n_slots"], parent["size"], size)
-            _apply_table(work, (SCRATCH, n, size, 1), work, into, n, tables, node["table"])
+            _apply_table(
+                work,
+                (np.int64(SCRATCH), n, size, np.int64(1)),
+                work,
+                into,
+                n,
+                tables,
+                node["table"],
+            )
         shift, first_link = work[node["shift"] :], node["links"]
         for s in range(0, size, LANES):
             outbox, above = node["outbox"] + s * node["n_slots"], SCRATCH + (s * n if v else 0)
@@ -204,7 +218,7 @@ def distribute(
     return log_likelihood
 
 
-@jit
+@bare_jit
 def normalise(nodes: np.ndarray, tables: np.ndarray) -> None:
     """Make every row of every table a distribution without zeros."""
     for node in nodes:
@@ -216,7 +230,7 @@ def normalise(nodes: np.ndarray, tables: np.ndarray) -> None:
                 tables[at] = max(tables[at] / mass, _SMALLEST)
 
 
-@jit
+@bare_jit
 def restrict(
     nodes: np.ndarray, values: np.ndarray, counts: np.ndarray, tables: np.ndarray, max_steps: int
 ) -> None:
@@ -225,10 +239,17 @@ def restrict(
         if node["kind"] == ORDINAL:
             start, end = node["table"], node["table"] + node["n_given"] * node["size"]
             constants = values[node["constants"] :]
-            fit_ordinal(constants, counts[start:end], tables[start:end], node["n_given"], max_steps)
+            call(
+                node["routine"],
+                constants,
+                counts[start:end],
+                tables[start:end],
+                node["n_given"],
+                max_steps,
+            )
 
 
-@jit
+@bare_jit
 def maximise(
     nodes: np.ndarray,
     links: np.ndarray,

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..._runtime import jit
+from ..._runtime import bare_jit
 from .._model._leaves import GIVEN
 from ._lanes import LANES
 
@@ -26,6 +26,7 @@ NODE = np.dtype(
             "n_blank",  # 1 if its first pattern is a missing cell, which adds nothing to counts.
             "kind",  # How a leaf's table is read.
             "constants",  # Where the constants of that kind start in `values`.
+            "routine",  # The address of its family's own routine.
             "parent",
             "first_child",
             "table",  # Where P(state | parent's state) starts in `tables`.
@@ -69,7 +70,7 @@ def from_planes(planes: np.ndarray, size: int, n_patterns: int) -> np.ndarray:
     return np.array(planes.transpose(0, 2, 1).reshape(-1, n_patterns)[:size], order="C")
 
 
-@jit
+@bare_jit
 def find_patterns(
     nodes: np.ndarray, given: np.ndarray, index: np.ndarray, links: np.ndarray, slots: np.ndarray
 ) -> int:

@@ -7,14 +7,14 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ..._runtime import jit
+from ..._runtime import bare_jit
 from ._tree import Tree
 
 # The chance that a new latent differs from the variable that it starts as a copy of.
 _BLUR = 0.1
 
 
-@jit
+@bare_jit
 def _merging_losses(profiles: np.ndarray, out: np.ndarray) -> None:
     for s in range(len(profiles)):
         for t in range(s + 1, len(profiles)):

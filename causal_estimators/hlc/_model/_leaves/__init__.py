@@ -1,20 +1,16 @@
-"""The families of leaf. A new one is a module with a ``Leaf`` class, and a line in each list."""
+"""The families of leaf. A new one is a module with a ``Leaf`` class, listed in ``FAMILIES``."""
 
 from __future__ import annotations
 
-import math
 from dataclasses import fields
 from typing import Any
 
-import numpy as np
-
-from ...._runtime import jit
-from ._base import COUNT, GIVEN, LEAST_LOG, ORDINAL, Leaf, mixed
+from ._base import GIVEN, LEAST_LOG, ORDINAL, Leaf, mixed
 from ._column import Column, distinct, holds_numbers, numbers_of
-from ._count import Count, count_coefficients
-from ._gaussian import Gaussian, gaussian_coefficients
+from ._count import Count
+from ._gaussian import Gaussian
 from ._numeric import HEADER, Numeric
-from ._ordinal import Ordinal, fit_ordinal
+from ._ordinal import Ordinal
 from ._table import Binned, FreeTable
 
 __all__ = [
@@ -28,9 +24,7 @@ __all__ = [
     "FreeTable",
     "Leaf",
     "Numeric",
-    "coefficients",
     "distinct",
-    "fit_ordinal",
     "holds_numbers",
     "leaf_from_state",
     "leaf_to_state",
@@ -50,14 +44,3 @@ def leaf_to_state(leaf: Any) -> tuple:
 
 def leaf_from_state(state: tuple) -> Leaf:
     return _SAVED[state[0]](*state[1:])
-
-
-@jit
-def coefficients(kind: int, constants: np.ndarray, row: np.ndarray, out: np.ndarray) -> None:
-    """Turn one state's row of a table into the coefficients of its log-density."""
-    for k in range(int(constants[0])):
-        out[k] = math.log(row[k])
-    if kind == COUNT:
-        count_coefficients(constants, row, out)
-    else:
-        gaussian_coefficients(constants, row, out)

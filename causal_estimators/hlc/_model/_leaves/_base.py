@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from ._column import Column
 
 # How the kernels read a leaf's table. From GIVEN on, it is turned into the coefficients of a
 # log-density that is linear in the leaf's statistics; for GIVEN those are log-densities already.
-FREE, ORDINAL, GIVEN, COUNT, GAUSSIAN = range(5)
+FREE, ORDINAL, GIVEN, NUMERIC = range(4)
 # The least log-density of a cell in one state, counted from its best state: a factor of 1e-30.
 LEAST_LOG = -69.0
 
@@ -27,6 +27,9 @@ class Leaf:
     family: ClassVar[str]
     kind: ClassVar[int] = FREE
     reads_numbers: ClassVar[bool] = False
+    # What the kernels call with (constants, source, out, n_states, max_steps), on flat arrays: for
+    # ORDINAL, the M step from counts to table; for NUMERIC, from table to coefficients.
+    routine: ClassVar[Any] = None
 
     @classmethod
     def variants(cls, column: Column) -> list[Leaf]:

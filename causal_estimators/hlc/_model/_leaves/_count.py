@@ -14,19 +14,51 @@ from scipy import stats
 from scipy.optimize import minimize_scalar
 from scipy.special import gammaln
 
-from ...._runtime import jit
-from ._base import COUNT, Leaf
+from ...._runtime import bare_jit
+from ._base import Leaf
 from ._column import Column
 from ._numeric import HEADER, Numeric, place_splines, spline_moments
 
 MAX_COUNT = 10**9
 
 
+@bare_jit
+def _parameters(constants: np.ndarray, row: np.ndarray) -> tuple[float, float, float, float]:
+    """Return a state's uncut mean, the share that is kept, and its log-mass as a line in x."""
+    shape, seen = constants[1], spline_moments(constants, row)[1]
+    mean, kept, log_zero = max(seen, 1e-9), 1.0, 0.0
+    for _ in range(100):
+        log_zero = -math.log1p(shape * mean) / shape if shape else -mean
+        if not constants[0]:
+            break
+        # Newton's method, for the mean at which the positive counts have the mean that was seen.
+        kept, target = -math.expm1(log_zero), max(seen, 1 + 1e-6)
+        step = (mean - target * kept) / (1 - target * (1 - kept) / (1 + shape * mean))
+        if step < 1e-10 * mean:
+            break
+        mean -= step
+    return mean, kept, math.log(mean / (1 + shape * mean)), log_zero - math.log(kept)
+
+
+@bare_jit
+def _coefficients(
+    constants: np.ndarray, table: np.ndarray, out: np.ndarray, n_states: int, _: int
+) -> None:
+    size = len(table) // n_states
+    for start in range(0, len(table), size):
+        row = table[start : start + size]
+        slope, intercept = _parameters(constants, row)[2:]
+        intercept += math.log(spline_moments(constants, row)[0])
+        for k in range(size):
+            line = intercept + slope * constants[HEADER + size + k]
+            out[start + k] = math.log(row[k]) if k < constants[0] else line
+
+
 @dataclass(frozen=True, eq=False)
 class Count(Numeric):
     """A count with mean m has the variance m + ``shape`` m²."""
 
-    family, kind, degree = "count", COUNT, 1
+    family, degree, routine = "count", 1, _coefficients
 
     @classmethod
     def variants(cls, column: Column) -> list[Leaf]:
@@ -92,29 +124,3 @@ class Count(Numeric):
     def _quantile(self, table: np.ndarray, chances: np.ndarray) -> np.ndarray:
         uncut, kept = self._uncut(table)
         return uncut.isf(np.maximum((1 - chances) * kept, 1e-15))[0].clip(len(self.atoms))
-
-
-@jit
-def _parameters(constants: np.ndarray, row: np.ndarray) -> tuple[float, float, float, float]:
-    """Return a state's uncut mean, the share that is kept, and its log-mass as a line in x."""
-    shape, seen = constants[1], spline_moments(constants, row)[1]
-    mean, kept, log_zero = max(seen, 1e-9), 1.0, 0.0
-    for _ in range(100):
-        log_zero = -math.log1p(shape * mean) / shape if shape else -mean
-        if not constants[0]:
-            break
-        # Newton's method, for the mean at which the positive counts have the mean that was seen.
-        kept, target = -math.expm1(log_zero), max(seen, 1 + 1e-6)
-        step = (mean - target * kept) / (1 - target * (1 - kept) / (1 + shape * mean))
-        if step < 1e-10 * mean:
-            break
-        mean -= step
-    return mean, kept, math.log(mean / (1 + shape * mean)), log_zero - math.log(kept)
-
-
-@jit
-def count_coefficients(constants: np.ndarray, row: np.ndarray, out: np.ndarray) -> None:
-    _, _, slope, intercept = _parameters(constants, row)
-    intercept += math.log(spline_moments(constants, row)[0])
-    for k in range(int(constants[0]), len(row)):
-        out[k] = intercept + slope * constants[HEADER + len(row) + k]

@@ -10,13 +10,34 @@ from functools import cached_property
 import numpy as np
 from scipy.special import log_ndtr, ndtr, ndtri, roots_hermitenorm
 
-from ...._runtime import jit
-from ._base import GAUSSIAN, Leaf, mixed
+from ...._runtime import bare_jit
+from ._base import Leaf, mixed
 from ._column import Column
 from ._numeric import HEADER, Numeric, place_splines, spline_moments
 from ._scales import Scale, scales
 
 _POINTS, _WEIGHTS = roots_hermitenorm(64)
+
+
+@bare_jit
+def _parameters(constants: np.ndarray, row: np.ndarray) -> tuple[float, float, float]:
+    rest, mean, square = spline_moments(constants, row)
+    # A move may start from one spline alone, whose "variance" is minus that of its own width.
+    return rest, mean, max(abs(square - mean * mean), constants[1])
+
+
+@bare_jit
+def _coefficients(
+    constants: np.ndarray, table: np.ndarray, out: np.ndarray, n_states: int, _: int
+) -> None:
+    size = len(table) // n_states
+    for start in range(0, len(table), size):
+        rest, mean, variance = _parameters(constants, table[start : start + size])
+        peak = math.log(rest / math.sqrt(2 * math.pi * variance))
+        for k in range(size):
+            first, second = constants[HEADER + size + k], constants[HEADER + 2 * size + k]
+            curve = peak - (second - 2 * mean * first + mean * mean) / (2 * variance)
+            out[start + k] = math.log(table[start + k]) if k < constants[0] else curve
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +47,7 @@ class Gaussian(Numeric):
     A whole number has the mass of the numbers that round to it.
     """
 
-    family, kind, degree = "gaussian", GAUSSIAN, 2
+    family, degree, routine = "gaussian", 2, _coefficients
     corners_x: np.ndarray
     corners_z: np.ndarray
     n_scale_parameters: int
@@ -105,19 +126,3 @@ class Gaussian(Numeric):
         mean, spread = self._parameters(table)
         cells = self.scale.inverse(mean + spread * ndtri(chances))[0]
         return cells.round() if self.is_whole else cells
-
-
-@jit
-def _parameters(constants: np.ndarray, row: np.ndarray) -> tuple[float, float, float]:
-    rest, mean, square = spline_moments(constants, row)
-    # A move may start from one spline alone, whose "variance" is minus that of its own width.
-    return rest, mean, max(abs(square - mean * mean), constants[1])
-
-
-@jit
-def gaussian_coefficients(constants: np.ndarray, row: np.ndarray, out: np.ndarray) -> None:
-    (rest, mean, variance), size = _parameters(constants, row), len(row)
-    peak = math.log(rest / math.sqrt(2 * math.pi * variance))
-    for k in range(int(constants[0]), size):
-        first, second = constants[HEADER + size + k], constants[HEADER + 2 * size + k]
-        out[k] = peak - (second - 2 * mean * first + mean * mean) / (2 * variance)

@@ -13,8 +13,8 @@ from typing import ClassVar
 import numpy as np
 from scipy.interpolate import BSpline
 
-from ...._runtime import jit
-from ._base import Leaf, add_atom, as_distributions, mixed
+from ...._runtime import bare_jit
+from ._base import NUMERIC, Leaf, add_atom, as_distributions, mixed
 
 # The splines' part of an imaginary row. A whole one would widen a narrow state far too much.
 _PRIOR = 0.01
@@ -31,7 +31,7 @@ class Numeric(Leaf):
     number. ``step`` is the column's. ``cuts`` and ``shown_order`` give the levels to show.
     """
 
-    reads_numbers = True
+    kind, reads_numbers = NUMERIC, True
     degree: ClassVar[int]
     atoms: np.ndarray
     knots: np.ndarray
@@ -137,7 +137,7 @@ def place_splines(
     return knots, (splines(positions, knots, degree) * weights).sum(axis=1) / weights.sum()
 
 
-@jit
+@bare_jit
 def spline_moments(constants: np.ndarray, row: np.ndarray) -> tuple[float, float, float]:
     """Return the chance of no atom in one state, and the mean and mean square of the position."""
     size, rest, mean, square = len(row), 0.0, 0.0, 0.0

@@ -19,37 +19,8 @@ from ._table import FreeTable
 MAX_LEVELS = 100
 
 
-@dataclass(frozen=True, eq=False)
-class Ordinal(FreeTable):
-    """A table whose states differ by a polynomial of this degree in each code's rank."""
-
-    family, kind = "ordinal", ORDINAL
-    ranks: np.ndarray
-    degree: int
-
-    @classmethod
-    def variants(cls, column: Column) -> list[Leaf]:
-        if not column.is_categorical or column.numbers is None or not 1 < column.size <= MAX_LEVELS:
-            return []
-        ranks = column.numbers.argsort(kind="stable").argsort()
-        return [cls(column.size, ranks, degree) for degree in (1, 2)[: 1 + (column.size > 3)]]
-
-    def n_parameters(self, n_states: int) -> int:
-        return self.size - 1 + (n_states - 1) * self.degree
-
-    @cached_property
-    def constants(self) -> np.ndarray:
-        return np.array([self.degree, *(2 * self.ranks / (self.size - 1) - 1)])
-
-    def estimate(self, x: np.ndarray, counts: np.ndarray, smoothing: float) -> np.ndarray:
-        table = super().estimate(x, counts, smoothing)
-        counts = table * (counts.sum(axis=1, keepdims=True) + smoothing / len(table) + 1e-100)
-        fit_ordinal(self.constants, counts.ravel(), table.reshape(-1), len(table), 50)
-        return table
-
-
 @jit
-def fit_ordinal(
+def _fit(
     constants: np.ndarray, counts: np.ndarray, table: np.ndarray, n_states: int, max_steps: int
 ) -> None:
     """Take Newton steps from a flat ``table`` towards the best ordinal table for the counts.
@@ -125,3 +96,32 @@ def fit_ordinal(
                 table[s * n + k] = chance
         if moved < 1e-8 * whole:
             return
+
+
+@dataclass(frozen=True, eq=False)
+class Ordinal(FreeTable):
+    """A table whose states differ by a polynomial of this degree in each code's rank."""
+
+    family, kind, routine = "ordinal", ORDINAL, _fit
+    ranks: np.ndarray
+    degree: int
+
+    @classmethod
+    def variants(cls, column: Column) -> list[Leaf]:
+        if not column.is_categorical or column.numbers is None or not 1 < column.size <= MAX_LEVELS:
+            return []
+        ranks = column.numbers.argsort(kind="stable").argsort()
+        return [cls(column.size, ranks, degree) for degree in (1, 2)[: 1 + (column.size > 3)]]
+
+    def n_parameters(self, n_states: int) -> int:
+        return self.size - 1 + (n_states - 1) * self.degree
+
+    @cached_property
+    def constants(self) -> np.ndarray:
+        return np.array([self.degree, *(2 * self.ranks / (self.size - 1) - 1)])
+
+    def estimate(self, x: np.ndarray, counts: np.ndarray, smoothing: float) -> np.ndarray:
+        table = super().estimate(x, counts, smoothing)
+        counts = table * (counts.sum(axis=1, keepdims=True) + smoothing / len(table) + 1e-100)
+        _fit(self.constants, counts.ravel(), table.reshape(-1), len(table), 50)
+        return table

@@ -51,7 +51,7 @@ def _origins(x: np.ndarray, shares: np.ndarray) -> list[float]:
 
 
 def scales(x: np.ndarray, weights: np.ndarray) -> list[Scale]:
-    """Return the column's own scale, some logarithms, and if it fits better still, its normal scores.
+    """Return the column's own scale, some logarithms, and its normal scores if they fit better.
 
     ``x`` is sorted. On each scale the column has mean 0 and variance 1.
     """
