@@ -1,6 +1,19 @@
 """Question a fitted model: how sure it is, and why."""
 
 from ..combining_stage._answers._explanation import Explanation
+from ._bivariate_residuals import bivariate_residuals
+from ._compare_states import compare_states
+from ._covariate_effects import covariate_effects
 from ._edge_confidence import edge_confidence
+from ._outcome_means import outcome_means
+from ._parameter_intervals import parameter_intervals
 
-__all__ = ["Explanation", "edge_confidence"]
+__all__ = [
+    "Explanation",
+    "bivariate_residuals",
+    "compare_states",
+    "covariate_effects",
+    "edge_confidence",
+    "outcome_means",
+    "parameter_intervals",
+]

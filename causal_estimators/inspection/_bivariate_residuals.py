@@ -1,0 +1,99 @@
+"""Which pairs of columns a latent tree fails to explain."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._table import MISSING, Table
+from ..hlc import HLCEstimator
+from ..hlc._model._leaves import Binned, Leaf, Numeric, numbers_of
+from ._study import distinct_rows
+
+_RAKING_ROUNDS = 200
+
+
+def bivariate_residuals(model: HLCEstimator, X: Any, *, sample_weight: Any = None) -> pd.DataFrame:
+    """Compare each pair of columns' table of counts with the one that the model expects.
+
+    A large residual marks a pair that depends on each other more, or less, than the latents allow.
+    Values above about 4 are commonly read as misfit. That is a guide, not a test: in a true model,
+    residuals are mostly smaller than a chi-square variable.
+
+    A continuous column counts in its ``max_bins`` bins, and a pair on the rows that have both. If
+    it has gaps, or a leaf that is not a free table, the expected table is first scaled to the
+    observed margins, so that the residual is about the pair and not about either column.
+
+    Parameters
+    ----------
+    model : HLCEstimator
+        A fitted model.
+    X : frame, array or list of rows
+        The table.
+    sample_weight : array-like of shape (n_rows,), default=None
+        Frequencies.
+
+    Returns
+    -------
+    DataFrame
+        A row for each pair ``a``, ``b``, the largest first. ``residual`` is Pearson's statistic
+        over its degrees of freedom. It is NaN if the two never vary in the same rows.
+
+    Examples
+    --------
+    >>> from causal_estimators import HLCEstimator
+    >>> from causal_estimators.datasets import make_latent_tree_data
+    >>> from causal_estimators.inspection import bivariate_residuals
+    >>> table, _, _ = make_latent_tree_data(2000, 2, random_state=0)
+    >>> flat = HLCEstimator("latent_class", n_states=2, random_state=0).fit(table)
+    >>> bool(bivariate_residuals(flat, table)["residual"].max() > 4)
+    True
+    """
+    table = distinct_rows(model, X, sample_weight)
+    tree, leaves, names = model._model.shown().tree(), model._model.leaves, model._schema.names
+    columns = [j for j in range(model._schema.n_features) if tree.sizes[j] > 1]
+    codes = {j: _shown_codes(table, j, leaves[j]) for j in columns}
+    # Otherwise a fit meets the column's margin of itself.
+    is_off = {j: bool(leaves[j].kind) or (codes[j] == MISSING).any() for j in columns}
+    rows = []
+    for i, a in enumerate(columns):
+        joints = {a: np.diag(tree.marginal(a))}
+        for parent, child in tree.walk(a):
+            joints[child] = joints[parent] @ tree.conditional(parent, child)
+        for b in columns[i + 1 :]:
+            n_a, n_b = joints[b].shape
+            cells = (codes[a] + 1) * (n_b + 1) + codes[b] + 1
+            counts = np.bincount(cells, table.weights, (n_a + 1) * (n_b + 1))
+            observed = counts.reshape(n_a + 1, n_b + 1)[1:, 1:]
+            rows.append((names[a], names[b], _residual(observed, joints[b], is_off[a] | is_off[b])))
+    frame = pd.DataFrame(rows, columns=["a", "b", "residual"]).astype({"residual": float})
+    return frame.sort_values("residual", ascending=False, kind="stable", ignore_index=True)
+
+
+def _shown_codes(table: Table, column: int, leaf: Leaf) -> np.ndarray:
+    """Return each row's level or bin, as ``leaf.shown`` numbers them."""
+    if not isinstance(leaf, Binned | Numeric):
+        return table.codes[column].astype(np.intp)
+    numbers = numbers_of(table, column)
+    codes = np.searchsorted(leaf.cuts, numbers)
+    if isinstance(leaf, Numeric):
+        codes = leaf.shown_order.argsort()[codes]
+    return np.where(np.isnan(numbers), MISSING, codes)
+
+
+def _residual(observed: np.ndarray, joint: np.ndarray, rake: bool) -> float:
+    if rake:
+        used = np.ix_(observed.any(axis=1), observed.any(axis=0))
+        observed, joint = observed[used], joint[used]
+    if min(observed.shape) < 2 or not observed.any():
+        return np.nan
+    expected, across, down = joint * observed.sum(), observed.sum(axis=1), observed.sum(axis=0)
+    for _ in range(_RAKING_ROUNDS * rake):
+        expected *= (across / expected.sum(axis=1))[:, None]
+        factors = down / expected.sum(axis=0)
+        expected *= factors
+        if abs(factors - 1).max() < 1e-8:
+            break
+    return ((observed - expected) ** 2 / expected).sum() / ((len(across) - 1) * (len(down) - 1))

@@ -1,0 +1,190 @@
+"""The table of fit statistics from which a number of classes is chosen."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+from sklearn.utils import check_random_state
+from tqdm import tqdm
+
+from .._base import check_integer, check_n_jobs
+from .._table import MISSING, Table, listed
+from ..hlc import HLCEstimator
+from ..hlc._model._leaves import FreeTable
+from ..hlc._structure import _read_size
+from ._likelihood_ratio import Null, p_values
+from ._study import convergence_of, distinct_rows, find_latent
+
+
+def compare_states(
+    estimator: HLCEstimator,
+    X: Any,
+    n_states: Iterable[int] = range(1, 7),
+    *,
+    latent: str | None = None,
+    n_resamples: int = 0,
+    sample_weight: Any = None,
+    n_jobs: int | None = None,
+    verbose: int = 0,
+    random_state: Any = None,
+) -> pd.DataFrame:
+    """Fit a model with each number of states, and tabulate how well they fit.
+
+    What the estimator leaves to BIC, the leaves' families and the sizes of other latents, is taken
+    from the fit with the best BIC and held for all rows.
+
+    Parameters
+    ----------
+    estimator : HLCEstimator
+        The settings to use. It need not be fitted, and is not changed. ``smoothing=0`` gives the
+        maximum likelihood that other programs print.
+    X : frame, array or list of rows
+        The table.
+    n_states : iterable of int, default=range(1, 7)
+        The numbers of states to compare.
+    latent : str, default=None
+        A latent of the estimator's own ``structure``. By default, the models are flat.
+    n_resamples : int, default=0
+        The number of tables to simulate for each bootstrap likelihood-ratio test. 0 tests nothing.
+    sample_weight : array-like of shape (n_rows,), default=None
+        Frequencies.
+    n_jobs : int or None, default=None
+        The number of joblib workers that share the resamples. It never changes the result.
+    verbose : int, default=0
+        1 shows progress.
+    random_state : int, RandomState or None, default=None
+        Seeds the resamples, and the fits if the estimator has no seed. None takes the estimator's.
+
+    Returns
+    -------
+    DataFrame
+        A row for each number of states, which is the index. ``attrs["measurement"]`` has the
+        families, in the form that the estimator takes.
+
+        - ``log_likelihood`` and ``n_parameters``.
+        - ``aic``, ``bic`` and ``sabic``, in which BIC's N is (N + 2) / 24. Lower is better.
+        - ``g_square`` and ``chi_square`` compare the complete rows with the table of all possible
+          rows, and ``df`` is its free cells less the parameters. All three are NaN if a column is
+          continuous or has a count or Gaussian leaf.
+        - ``entropy`` is the one that Mplus prints: one less the mean entropy of the posteriors over
+          the logarithm of the number of states.
+        - ``smallest_share`` is the probability of the rarest state.
+        - ``p_value`` tests one state fewer against this number. It is at least
+          ``1 / (n_resamples + 1)``.
+
+    Examples
+    --------
+    >>> from causal_estimators import HLCEstimator
+    >>> from causal_estimators.datasets import make_latent_tree_data
+    >>> from causal_estimators.inspection import compare_states
+    >>> table, _, _ = make_latent_tree_data(1000, 1, n_leaves=6, random_state=0)
+    >>> fits = compare_states(HLCEstimator(random_state=0), table, range(1, 4))
+    >>> int(fits["bic"].idxmin())
+    2
+    """
+    if not isinstance(estimator, HLCEstimator):
+        raise TypeError(f"estimator must be an HLCEstimator, got {estimator!r}.")
+    sizes = _read_sizes(n_states)
+    check_integer(n_resamples, "n_resamples", 0)
+    check_n_jobs(n_jobs)
+    template = _template(estimator, latent)
+    rng = check_random_state(template.random_state if random_state is None else random_state)
+    fit_seed, *seeds = rng.randint(2**31 - 1, size=n_resamples + 2).tolist()
+    if template.random_state is None:
+        template.set_params(random_state=fit_seed)
+
+    def fit(size: int) -> HLCEstimator:
+        wanted = {**template.n_states, latent: size} if template.n_states is not None else size
+        return clone(template).set_params(n_states=wanted).fit(X, sample_weight=sample_weight)
+
+    models = {size: fit(size) for size in tqdm(sizes, desc="Models", disable=not verbose)}
+    best = max(models.values(), key=lambda model: model.bic_score_)
+    template.set_params(measurement=best.measurement_)
+    if template.n_states is not None:
+        template.set_params(n_states=dict(best.tree_.n_states))
+    for size, model in models.items():
+        if _held(model, latent) != _held(best, latent):
+            models[size] = fit(size)
+
+    table = distinct_rows(best, X, sample_weight)
+    rows = [_statistics(model, table, latent) for model in models.values()]
+    frame = pd.DataFrame(rows, pd.Index(sizes, name="n_states")).assign(p_value=np.nan)
+    if tested := [size for size in sizes if size > 1 and n_resamples]:
+        fewer = [models[size - 1] if size - 1 in models else fit(size - 1) for size in tested]
+        nulls = [Null(m._model, table, find_latent(m, latent), convergence_of(m)) for m in fewer]
+        frame.loc[tested, "p_value"] = p_values(nulls, seeds, n_jobs, verbose)
+    frame.attrs["measurement"] = best.measurement_
+    return frame
+
+
+def _read_sizes(n_states: Any) -> list[int]:
+    if not isinstance(n_states, Iterable) or not (sizes := list(n_states)):
+        raise ValueError(f"n_states must list numbers, such as range(1, 7); got {n_states!r}.")
+    return sorted({_read_size(size, "A number in n_states") for size in sizes})
+
+
+def _template(estimator: HLCEstimator, latent: str | None) -> HLCEstimator:
+    """Return a copy to fit. Its ``n_states`` is None if it is flat, and else a dict."""
+    template, structure, sizes = clone(estimator), estimator.structure, estimator.n_states
+    if latent is None or structure == "latent_class":
+        return template.set_params(structure="latent_class", n_states=None)
+    if not isinstance(structure, Mapping):
+        raise ValueError(
+            f"latent is {latent!r}, but the estimator's structure names no latents. For a tree "
+            "that was searched for, pass HLCEstimator(model.tree_.structure)."
+        )
+    if latent not in structure:
+        raise ValueError(f"There is no latent named {latent!r}, only {listed(structure)}.")
+    if not isinstance(sizes, Mapping):
+        sizes = {} if sizes is None else dict.fromkeys(structure, sizes)
+    return template.set_params(n_states=dict(sizes))
+
+
+def _held(model: HLCEstimator, latent: str | None) -> tuple[dict, dict]:
+    """Return what all rows of the table must share."""
+    others = {name: n for name, n in model.tree_.n_states.items() if latent not in (name, None)}
+    return model.measurement_, others
+
+
+def _statistics(model: HLCEstimator, table: Table, latent: str | None) -> dict[str, float]:
+    node, n_rows = find_latent(model, latent), table.weights.sum()
+    shares, doubt = model._model.tree().marginal(node), model._doubts[node - table.n_columns]
+    deviance, n_parameters = -2 * model.log_likelihood_, model.n_parameters_
+    n_cells, g_square, chi_square = _against_all_cells(model, table)
+    return {
+        "log_likelihood": model.log_likelihood_,
+        "n_parameters": n_parameters,
+        "df": n_cells - 1 - n_parameters,
+        "aic": deviance + 2 * n_parameters,
+        "bic": deviance + math.log(n_rows) * n_parameters,
+        "sabic": deviance + math.log((n_rows + 2) / 24) * n_parameters,
+        "g_square": g_square,
+        "chi_square": chi_square,
+        "entropy": 1 - doubt / math.log(len(shares)) if len(shares) > 1 else np.nan,
+        "smallest_share": shares.min(),
+    }
+
+
+def _against_all_cells(model: HLCEstimator, table: Table) -> tuple[float, float, float]:
+    """Return the number of possible rows, and the G-square and chi-square of the complete ones."""
+    leaves = model._model.leaves.values()
+    if any(leaf.reads_numbers or not isinstance(leaf, FreeTable) for leaf in leaves):
+        return np.nan, np.nan, np.nan
+    n_cells: float = math.prod(leaf.size for leaf in leaves)
+    if n_cells >= 2**63:
+        n_cells = math.prod(float(leaf.size) for leaf in leaves)
+    varying = table.n_levels > 1
+    rows = table.take_rows(np.flatnonzero((table.codes[varying] != MISSING).all(axis=0)))
+    if not rows.n_rows:
+        return n_cells, np.nan, np.nan
+    rows.codes[~varying] = MISSING  # Gaps in a constant column tell no rows apart.
+    rows = rows.patterns()[0]
+    observed, total = rows.weights, rows.weights.sum()
+    log_ratio = np.log(observed / total) - model._model.log_probability(rows)
+    with np.errstate(over="ignore"):
+        return n_cells, max(2 * observed @ log_ratio, 0), max(observed @ np.expm1(log_ratio), 0)

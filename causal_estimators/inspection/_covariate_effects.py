@@ -1,0 +1,230 @@
+"""What predicts a latent's states: Vermunt's (2010) three-step multinomial regression."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import minimize
+from scipy.special import softmax
+from scipy.stats import norm
+from sklearn.exceptions import ConvergenceWarning
+
+from .._base import check_between, check_integer
+from .._table import listed, warn
+from ..hlc import HLCEstimator
+from ._assignment import assign
+from ._external import External, read_external
+from ._study import normal_intervals, read_rows
+
+_MAX_COEFFICIENTS = 1000
+# A coefficient whose standard error for one row, on a term of unit variance, is past this has run
+# off towards infinity: its information has all but vanished.
+_UNBOUNDED = 3e3
+
+
+def covariate_effects(
+    model: HLCEstimator,
+    X: Any,
+    covariates: Any,
+    *,
+    latent: str | None = None,
+    reference: int = 0,
+    confidence_level: float = 0.95,
+    sample_weight: Any = None,
+) -> pd.DataFrame:
+    """Regress a latent's states on covariates, corrected for errors of classification.
+
+    This is the three-step maximum likelihood method, which leaves the model as it is. It assumes
+    that the covariates bear on the latent's columns only through the latent. Standard errors are
+    robust, and allow for the model having been estimated. See :doc:`/example_latent_classes`.
+
+    Parameters
+    ----------
+    model : HLCEstimator
+        A model that was fitted without the covariates.
+    X : frame, array or list of rows
+        The table that it was fitted on.
+    covariates : frame, series or array
+        Their values in the rows of X; a row with a gap in any is left out. A number gets a slope.
+        Text, booleans and categoricals get a term like ``sex=male`` for each level but the first.
+    latent : str, default=None
+        One of ``tree_.latents``. It may be left out if there is only one.
+    reference : int, default=0
+        The state that the others are compared with.
+    confidence_level : float, default=0.95
+        The coverage of the intervals.
+    sample_weight : array-like of shape (n_rows,), default=None
+        Frequencies, as in ``fit``.
+
+    Returns
+    -------
+    DataFrame
+        A row for each other ``state`` and each ``term``, from ``intercept`` on. It has the
+        ``estimate`` in log odds against ``reference``, its ``std_error``, ``lower`` and ``upper``,
+        and the ``p_value`` of Wald's test. ``attrs["n_rows"]`` counts the rows that were used.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from causal_estimators import HLCEstimator
+    >>> from causal_estimators.inspection import covariate_effects
+    >>> rng = np.random.default_rng(0)
+    >>> age = rng.normal(size=5000)
+    >>> ill = rng.logistic(size=5000) < age - 1
+    >>> signs = rng.random((5000, 5)) < np.where(ill, 0.8, 0.2)[:, None]
+    >>> model = HLCEstimator("latent_class", n_states=2, random_state=0).fit(signs)
+    >>> covariate_effects(model, signs, {"age": age})[["state", "term", "estimate"]].round()
+       state       term  estimate
+    0      1  intercept      -1.0
+    1      1        age       1.0
+    """
+    table = read_rows(model, X, sample_weight)
+    check_integer(reference, "reference", 0)
+    check_between(confidence_level, "confidence_level", 0, 1)
+    own_names = getattr(model, "feature_names_in_", [])
+    columns = read_external(covariates, "covariate", X, own_names, table.weights)
+    assignment = assign(model, table, latent)
+    if reference >= assignment.n_states:
+        raise ValueError(
+            f"reference is {reference}, but the last state is {assignment.n_states - 1}."
+        )
+    others = np.delete(np.arange(assignment.n_states), reference)
+    has_gap = np.isnan([column.values for column in columns]).any(axis=0)
+    rows = np.flatnonzero((assignment.states >= 0) & ~has_gap)
+    if not len(rows):
+        raise ValueError(f"No row has all of the covariates {listed(c.name for c in columns)}.")
+    weights = table.weights[rows]
+    terms, design, to_units = _design(columns, rows, weights, len(others))
+
+    regression = _Regression(design, weights, assignment.errors.T[assignment.states[rows]], others)
+    coefficients = regression.solve()
+    inverse = _inverse(regression.information(coefficients))
+    is_unbounded = np.diag(inverse) > _UNBOUNDED**2
+    to_units = np.kron(np.eye(len(others)), to_units)
+    response = to_units @ inverse / weights.sum()
+    by_errors = regression.scores_by_errors(coefficients, assignment.indicators[rows])
+    covariance = assignment.covariance(
+        rows, regression.scores(coefficients) @ response.T, np.tensordot(response, by_errors, 1)
+    )
+    estimate = to_units @ coefficients
+    error = np.where(is_unbounded, np.inf, np.sqrt(np.diag(covariance)))
+
+    frame = pd.DataFrame({"state": others.repeat(len(terms)), "term": terms * len(others)})
+    if is_unbounded.any():
+        warn(
+            f"No finite estimate for {listed(frame['term'][is_unbounded].unique())}: some values "
+            "all but rule out a state. Merge rare levels, or fit fewer states.",
+            ConvergenceWarning,
+        )
+    frame = frame.join(normal_intervals(estimate, error, confidence_level))
+    frame["p_value"] = 2 * norm.sf(abs(estimate) / error)
+    frame.attrs["n_rows"] = float(weights.sum())
+    return frame
+
+
+def _design(
+    columns: list[External], rows: np.ndarray, weights: np.ndarray, n_equations: int
+) -> tuple[list[str], np.ndarray, np.ndarray]:
+    """Return the terms, their scaled values, and the map from coefficients to the user's units."""
+    n_terms = 1 + sum(len(column.levels) - 1 if column.levels else 1 for column in columns)
+    if n_terms * n_equations > _MAX_COEFFICIENTS:
+        widest = max(columns, key=lambda column: len(column.levels or ())).name
+        raise ValueError(
+            f"The covariates need {n_terms * n_equations:,} coefficients; the limit is "
+            f"{_MAX_COEFFICIENTS:,}. Drop some, or group the levels of '{widest}'."
+        )
+    terms, parts, centres = ["intercept"], [np.ones((len(rows), 1))], [0.0]
+    for column in columns:
+        levels, values = column.expanded(rows, "covariate")
+        if column.levels is None:
+            terms.append(column.name)
+            parts.append(values)
+            centres.append(np.average(values[:, 0], weights=weights))
+        else:  # Not centred, so that a level without a finite estimate leaves the others alone.
+            terms += [f"{column.name}={level}" for level in levels[1:]]
+            parts.append(values[:, 1:])
+            centres += [0.0] * (len(levels) - 1)
+    design = np.hstack(parts) - centres
+    scales = np.sqrt(np.average(design**2, axis=0, weights=weights))
+    design /= scales
+    _check_rank(terms, design * np.sqrt(weights / weights.sum())[:, None])
+    to_units = np.diag(1 / scales)
+    to_units[0] -= np.divide(centres, scales)
+    return terms, design, to_units
+
+
+def _check_rank(terms: list[str], design: np.ndarray) -> None:
+    triangle = np.asarray(np.linalg.qr(design, mode="r"))
+    for j, term in enumerate(terms):
+        if j == len(triangle) or abs(triangle[j, j]) < 1e-6:
+            shares = np.linalg.solve(triangle[:j, :j], triangle[:j, j])
+            partners = [terms[i] for i in np.flatnonzero(abs(shares) > 1e-5)]
+            raise ValueError(
+                f"The covariate '{term}' is collinear with {listed(partners)} in the rows that can "
+                "be used. Drop one of them."
+            )
+
+
+def _inverse(information: np.ndarray) -> np.ndarray:
+    """Invert, making the variance huge in a direction that has no information."""
+    values, vectors = np.linalg.eigh(information)
+    return (vectors / np.maximum(values, 1e-12)) @ vectors.T
+
+
+class _Regression(NamedTuple):
+    """A multinomial logit of a state that is seen only through each row's likelihood for it."""
+
+    design: np.ndarray
+    weights: np.ndarray
+    likelihoods: np.ndarray
+    others: np.ndarray  # The states that have coefficients.
+
+    def solve(self) -> np.ndarray:
+        shares = self.weights / self.weights.sum()
+        return minimize(
+            lambda b: -shares @ np.log(self._beliefs(b)[2]),
+            np.zeros(len(self.others) * self.design.shape[1]),
+            jac=lambda b: -shares @ self.scores(b),
+            hess=self.information,
+            method="trust-exact",
+            options={"gtol": 1e-11, "maxiter": 300},
+        ).x
+
+    def _beliefs(self, coefficients: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return each row's prior, its posterior, and the probability of its assignment."""
+        logits = np.zeros(self.likelihoods.shape)
+        logits[:, self.others] = self.design @ coefficients.reshape(len(self.others), -1).T
+        prior = softmax(logits, axis=1)
+        mass = (prior * self.likelihoods).sum(axis=1) + 1e-300
+        return prior, prior * self.likelihoods / mass[:, None], mass
+
+    def scores(self, coefficients: np.ndarray) -> np.ndarray:
+        prior, posterior, _ = self._beliefs(coefficients)
+        gaps = (posterior - prior)[:, self.others]
+        return (gaps[:, :, None] * self.design[:, None]).reshape(len(gaps), -1)
+
+    def information(self, coefficients: np.ndarray) -> np.ndarray:
+        """Return the mean observed information of a row."""
+        prior, posterior, _ = self._beliefs(coefficients)
+        weighted = self.design.T * (self.weights / self.weights.sum())
+
+        def block(a: int, b: int) -> np.ndarray:
+            before, after = (p[:, a] * ((a == b) - p[:, b]) for p in (prior, posterior))
+            return (weighted * (before - after)) @ self.design
+
+        return np.block([[block(a, b) for b in self.others] for a in self.others])
+
+    def scores_by_errors(self, coefficients: np.ndarray, assigned: np.ndarray) -> np.ndarray:
+        """Return the derivative of the summed scores by P(assigned state | true state)."""
+        prior, posterior, mass = self._beliefs(coefficients)
+        pull, states = prior * (self.weights / mass)[:, None], np.arange(prior.shape[1])
+        blocks = [
+            [
+                (self.design.T * (pull[:, c] * ((a == c) - posterior[:, a]))) @ assigned
+                for c in states
+            ]
+            for a in self.others
+        ]
+        return np.swapaxes(blocks, 1, 2).reshape(-1, len(states), len(states))

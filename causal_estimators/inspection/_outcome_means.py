@@ -1,0 +1,133 @@
+"""What a latent's states lead to: the BCH three-step method (Bakk and Vermunt, 2016)."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.stats import chi2
+
+from .._base import check_between
+from ..hlc import HLCEstimator
+from ._assignment import Assignment, assign
+from ._external import External, read_external
+from ._study import normal_intervals, read_rows
+
+
+def outcome_means(
+    model: HLCEstimator,
+    X: Any,
+    outcomes: Any,
+    *,
+    latent: str | None = None,
+    confidence_level: float = 0.95,
+    sample_weight: Any = None,
+) -> pd.DataFrame:
+    """Estimate the mean of outcomes in each state, corrected for errors of classification.
+
+    This is the BCH method, which leaves the model as it is and gives an outcome no distribution.
+    It assumes that an outcome is tied to the latent's columns only through the latent. Standard
+    errors allow for the model having been estimated. See :doc:`/example_latent_classes`.
+
+    Parameters
+    ----------
+    model : HLCEstimator
+        A model that was fitted without the outcomes.
+    X : frame, array or list of rows
+        The table that it was fitted on.
+    outcomes : frame, series or array
+        Their values in the rows of X. Each is estimated from the rows that have it. A number gets
+        a mean. Text, booleans and categoricals get the probability of each level, held to [0, 1].
+    latent : str, default=None
+        One of ``tree_.latents``. It may be left out if there is only one.
+    confidence_level : float, default=0.95
+        The coverage of the intervals.
+    sample_weight : array-like of shape (n_rows,), default=None
+        Frequencies, as in ``fit``.
+
+    Returns
+    -------
+    DataFrame
+        A row for each ``state``, ``outcome`` and ``level``, which a number lacks. It has the
+        ``estimate``, its ``std_error``, ``lower`` and ``upper``. ``p_value`` is that of Wald's test
+        that the outcome, with all its levels, is the same in every state. ``attrs["n_rows"]``
+        counts the rows that were used for each outcome.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from causal_estimators import HLCEstimator
+    >>> from causal_estimators.inspection import outcome_means
+    >>> rng = np.random.default_rng(0)
+    >>> ill = rng.random(5000) < 0.3
+    >>> signs = rng.random((5000, 5)) < np.where(ill, 0.8, 0.2)[:, None]
+    >>> model = HLCEstimator("latent_class", n_states=2, random_state=0).fit(signs)
+    >>> days = rng.poisson(np.where(ill, 9, 2))
+    >>> outcome_means(model, signs, {"days": days})[["state", "outcome", "estimate"]].round()
+       state outcome  estimate
+    0      0    days       2.0
+    1      1    days       9.0
+    """
+    table = read_rows(model, X, sample_weight)
+    check_between(confidence_level, "confidence_level", 0, 1)
+    own_names = getattr(model, "feature_names_in_", [])
+    columns = read_external(outcomes, "outcome", X, own_names, table.weights)
+    assignment, parts, n_rows = assign(model, table, latent), [], {}
+    for column in columns:
+        rows = np.flatnonzero((assignment.states >= 0) & ~np.isnan(column.values))
+        parts.append(_means(assignment, column, rows, confidence_level))
+        n_rows[column.name] = float(table.weights[rows].sum())
+    frame = pd.concat(parts, ignore_index=True)
+    frame.attrs["n_rows"] = n_rows
+    return frame
+
+
+def _means(
+    assignment: Assignment, column: External, rows: np.ndarray, confidence_level: float
+) -> pd.DataFrame:
+    levels, values = column.expanded(rows, "outcome")
+    n_states, weights = assignment.n_states, assignment.table.weights[rows]
+    inverse = np.linalg.inv(assignment.errors)
+    # Each row stands in for every state, with a negative weight for most that it is not assigned.
+    parts = inverse[assignment.states[rows]]
+    sizes = weights @ parts
+    if (is_absent := (sizes <= 0) | ~assignment.indicators[rows].any(axis=0)).any():
+        raise ValueError(
+            f"The outcome '{column.name}' is known in too few rows of state {is_absent.argmax()}."
+        )
+    parts /= sizes
+    means = (values.T * weights) @ parts
+    direct = (values[:, :, None] - means) * parts[:, None]
+    by_errors = -np.einsum("lsc,ws->lscw", _gaps(means, sizes), inverse)
+    covariance = assignment.covariance(
+        rows, direct.reshape(len(rows), -1), by_errors.reshape(-1, n_states, n_states)
+    )
+
+    found = normal_intervals(means.ravel(), np.sqrt(np.diag(covariance)), confidence_level)
+    if column.levels is not None:
+        shares = means.clip(0)
+        found["estimate"] = estimate = (shares / shares.sum(axis=0)).ravel()
+        found["lower"] = found["lower"].clip(0, estimate)
+        found["upper"] = found["upper"].clip(estimate, 1)
+    labels = {
+        "state": np.tile(np.arange(n_states), len(levels)),
+        "outcome": column.name,
+        "level": pd.Series([level for level in levels for _ in range(n_states)], dtype=object),
+    }
+    return pd.DataFrame(labels).join(found).assign(p_value=_equal_means(means, covariance))
+
+
+def _gaps(means: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Return how a little of state c, mixed into state s, moves its mean; indexed [level, s, c]."""
+    return (means[:, None, :] - means[:, :, None]) * sizes / sizes[:, None]
+
+
+def _equal_means(means: np.ndarray, covariance: np.ndarray) -> float:
+    """Return Wald's p-value. The last of several levels follows from the others."""
+    n_levels, n_states = means.shape
+    contrasts = np.kron(np.eye(n_levels)[: max(n_levels - 1, 1)], np.diff(np.eye(n_states), axis=0))
+    differences, spread = contrasts @ means.ravel(), contrasts @ covariance @ contrasts.T
+    # Where an outcome is a function of the state, a difference is certain.
+    spread += np.eye(len(spread)) * (1e-12 * spread.diagonal().max() + 1e-20 * np.ptp(means) ** 2)
+    return float(chi2.sf(differences @ np.linalg.solve(spread, differences), len(differences)))

@@ -1,0 +1,171 @@
+"""How sure a latent's shares and profile are, by resampling rows."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import linear_sum_assignment
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_random_state
+
+from .._base import check_between, check_integer, check_n_jobs
+from .._table import Table, warn
+from ..hlc import HLCEstimator
+from ..hlc._fitting._beliefs import Beliefs
+from ..hlc._fitting._convergence import Convergence, converge
+from ..hlc._fitting._evidence import observe
+from ..hlc._fitting._refitting import loosened
+from ..hlc._model._leaves import FreeTable
+from ..hlc._model._tree import Tree
+from ._study import convergence_of, distinct_rows, find_latent, resample
+
+
+class _Profile(NamedTuple):
+    """What is reported: the codes of each column's levels, or None for its mean."""
+
+    latent: int
+    codes: dict[int, list[int] | None]
+    scores: dict[int, np.ndarray]
+
+    def of(self, tree: Tree) -> np.ndarray:
+        """Return a row for the shares and for each probability or mean, with a column per state."""
+        given = {self.latent: np.eye(tree.sizes[self.latent])}
+        for parent, child in tree.walk(self.latent):
+            given[child] = given[parent] @ tree.conditional(parent, child)
+        rows = [tree.marginal(self.latent)]
+        for j, codes in self.codes.items():
+            (parent,) = tree.joints[j]
+            if codes is not None:
+                rows += list(given[j].T[codes])
+            elif moments := tree.leaves[j].moments(tree.conditional(parent, j)):
+                rows.append(given[parent] @ moments[0])
+            else:
+                rows.append(given[j] @ self.scores[j])
+        return np.array(rows)
+
+
+class _Bootstrap(NamedTuple):
+    table: Table
+    start: Tree
+    until: Convergence
+    profile: _Profile
+    counts: np.ndarray  # The fitted model's expected count of each state in each row.
+
+
+def parameter_intervals(
+    model: HLCEstimator,
+    X: Any,
+    *,
+    latent: str | None = None,
+    n_resamples: int = 200,
+    confidence_level: float = 0.95,
+    sample_weight: Any = None,
+    n_jobs: int | None = None,
+    verbose: int = 0,
+    random_state: Any = None,
+) -> pd.DataFrame:
+    """Give standard errors and percentile intervals for a latent's shares and profile.
+
+    Rows are drawn with replacement and the whole tree is refitted, with its shape, sizes and
+    leaves held. Each resample's states are matched to the model's by the rows that they share.
+    A probability that no row speaks against stays at 0 or 1, so its interval is too narrow.
+
+    Parameters
+    ----------
+    model : HLCEstimator
+        A model that was fitted without y.
+    X : frame, array or list of rows
+        The table that it was fitted on.
+    latent : str, default=None
+        One of ``tree_.latents``. It may be left out if there is only one.
+    n_resamples : int, default=200
+        The number of refits.
+    confidence_level : float, default=0.95
+        The coverage of the intervals.
+    sample_weight : array-like of shape (n_rows,), default=None
+        Frequencies, as in ``fit``: a row of weight 2 is two rows, drawn separately.
+    n_jobs : int or None, default=None
+        The number of joblib workers that share the resamples. It never changes the result.
+    verbose : int, default=0
+        1 shows progress.
+    random_state : int, RandomState or None, default=None
+        Seeds the resamples.
+
+    Returns
+    -------
+    DataFrame
+        ``state``, ``column`` and ``level``, then the model's own ``estimate``, its ``std_error``,
+        ``lower`` and ``upper``. The shares come first, with no ``column``. A free table over
+        categories has the probability of each ``level``. Every other column has its mean, with no
+        ``level``; ordered labels count as 0, 1, 2, ...
+
+    Examples
+    --------
+    >>> from causal_estimators import HLCEstimator
+    >>> from causal_estimators.datasets import make_latent_tree_data
+    >>> from causal_estimators.inspection import parameter_intervals
+    >>> table, _, _ = make_latent_tree_data(1000, 1, random_state=0)
+    >>> model = HLCEstimator("latent_class", n_states=2, random_state=0).fit(table)
+    >>> intervals = parameter_intervals(model, table, random_state=0)
+    >>> intervals["std_error"][:2].round(2).tolist()  # Of the two shares.
+    [0.02, 0.02]
+    """
+    table = distinct_rows(model, X, sample_weight)
+    node = find_latent(model, latent)
+    check_integer(n_resamples, "n_resamples", 2)
+    check_between(confidence_level, "confidence_level", 0, 1)
+    check_n_jobs(n_jobs)
+    if model._schema.has_target:
+        raise ValueError(
+            f"The model was fitted with y, so it cannot be refitted on X alone. Fit it with "
+            f"'{model._schema.names[-1]}' as a column of X, or without it."
+        )
+    tree, (profile, labels) = model._model.tree(), _choose_profile(model, node)
+    counts = Beliefs.about(tree, table).posteriors[node] * table.weights
+    bootstrap = _Bootstrap(table, loosened(tree), convergence_of(model), profile, counts)
+    seeds = check_random_state(random_state).randint(2**31 - 1, size=n_resamples).tolist()
+    refits, converged = zip(*resample(_refit, bootstrap, seeds, n_jobs, verbose), strict=True)
+    if n_short := converged.count(False):
+        message = f"EM did not converge in {n_short} of the resamples. Raise max_iter or tol."
+        warn(message, ConvergenceWarning)
+
+    estimate, draws = profile.of(tree).ravel(), np.reshape(refits, (n_resamples, -1))
+    tail = (1 - confidence_level) / 2
+    lower, upper = np.quantile(draws, [tail, 1 - tail], axis=0, method="weibull")
+    rows = [(state, *label) for label in labels for state in range(tree.sizes[node])]
+    frame = pd.DataFrame(rows, columns=["state", "column", "level"], dtype=object)
+    return frame.astype({"state": int}).assign(
+        estimate=estimate,
+        std_error=draws.std(axis=0, ddof=1),
+        # At the edge of its range, an estimate can lie just outside all of its resamples.
+        lower=np.minimum(lower, estimate),
+        upper=np.maximum(upper, estimate),
+    )
+
+
+def _choose_profile(model: HLCEstimator, latent: int) -> tuple[_Profile, list[tuple[Any, Any]]]:
+    """Return what to report, and the column and level of each of its rows."""
+    codes: dict[int, list[int] | None] = {}
+    labels: list[tuple[Any, Any]] = [(None, None)]
+    for j, name in enumerate(model._schema.names):
+        if type(model._model.leaves[j]) is not FreeTable:
+            codes[j] = None
+            labels.append((name, None))
+        elif len(levels := model._levels(j)) > 1:
+            codes[j] = list(levels)
+            labels += [(name, level) for level in levels.values()]
+    return _Profile(latent, codes, model._schema.scores), labels
+
+
+def _refit(bootstrap: _Bootstrap, seed: int) -> tuple[np.ndarray, bool]:
+    table, start, until, profile, counts = bootstrap
+    total = table.weights.sum()
+    drawn = np.random.default_rng(seed).multinomial(max(round(total), 1), table.weights / total)
+    rows = replace(table, weights=drawn.astype(float)).without_empty_rows()
+    found = converge(start, observe(rows, start.leaves), until)
+    posterior = Beliefs.about(found.tree, table).posteriors[profile.latent]
+    _, order = linear_sum_assignment(np.einsum("ar,br->ab", counts, posterior), maximize=True)
+    return profile.of(found.tree)[:, order], found.converged

@@ -1,0 +1,91 @@
+"""What the functions of a latent class study share: their model, rows, resamples and results."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.stats import norm
+from sklearn.utils.validation import check_is_fitted
+from tqdm import tqdm
+
+from .._runtime import Workers
+from .._table import Table, listed
+from ..hlc import HLCEstimator
+from ..hlc._fitting._convergence import Convergence
+
+# Resamples that a worker takes between two updates of the progress bar.
+_ROUND = 10
+
+
+def read_rows(model: HLCEstimator, X: Any, sample_weight: Any) -> Table:
+    """Return every row of X, as a fitted model reads it."""
+    if not isinstance(model, HLCEstimator):
+        raise TypeError(f"model must be a fitted HLCEstimator, got {model!r}.")
+    check_is_fitted(model)
+    table = model._rows(X, None, sample_weight)
+    if not table.without_empty_rows().n_rows:
+        raise ValueError("X has no rows with a usable value.")
+    return table
+
+
+def distinct_rows(model: HLCEstimator, X: Any, sample_weight: Any) -> Table:
+    """Return the distinct rows that say something, sorted, so that their order is forgotten."""
+    return read_rows(model, X, sample_weight).without_empty_rows().patterns()[0]
+
+
+def find_latent(model: HLCEstimator, latent: str | None) -> int:
+    """Return the node of a latent that the user names, or of the only one."""
+    known = model.tree_.latents
+    if latent is None and len(known) > 1:
+        raise ValueError(
+            f"The model has several latents, so latent must name one: {listed(known)}."
+        )
+    if latent is not None and latent not in known:
+        raise ValueError(f"There is no latent named {latent!r}, only {listed(known)}.")
+    return model._model.latents[0 if latent is None else known.index(latent)]
+
+
+def convergence_of(model: HLCEstimator) -> Convergence:
+    return Convergence(float(model.smoothing), float(model.tol), int(model.max_iter))
+
+
+def resample(
+    function: Callable[[Any, Any], Any],
+    shared: Any,
+    tasks: Sequence[Any],
+    n_jobs: int | None,
+    verbose: int,
+) -> list[Any]:
+    """Return ``function(shared, task)`` for each task, showing progress if asked."""
+    results: list[Any] = []
+    progress = tqdm(total=len(tasks), desc="Resamples", disable=not verbose)
+    # Processes, because a small fit spends half of its time in Python.
+    with Workers(shared, n_jobs, prefer="processes") as workers, progress:
+        step = _ROUND * workers.n_workers
+        for start in range(0, len(tasks), step):
+            ends = range(start, min(start + step, len(tasks)), _ROUND)
+            rounds = [tasks[first : first + _ROUND] for first in ends]
+            for found in workers.map(partial(_run_round, function), rounds):
+                results += found
+                progress.update(len(found))
+    return results
+
+
+def _run_round(function: Callable[[Any, Any], Any], shared: Any, tasks: Sequence[Any]) -> list[Any]:
+    return [function(shared, task) for task in tasks]
+
+
+def normal_intervals(estimate: np.ndarray, error: np.ndarray, level: float) -> pd.DataFrame:
+    reach = norm.isf((1 - level) / 2) * error
+    return pd.DataFrame(
+        {
+            "estimate": estimate,
+            "std_error": error,
+            "lower": estimate - reach,
+            "upper": estimate + reach,
+        }
+    )
