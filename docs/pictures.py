@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+import pandas as pd
+
 from causal_estimators import CombiningStageEstimator, HLCEstimator
 from causal_estimators.datasets import fetch_coil2000, sample_network
 from causal_estimators.inspection import edge_confidence
@@ -17,6 +19,11 @@ def main():
     table = sample_network(network, 5000, random_state=0)[0]
     model = CombiningStageEstimator().fit(table)
     save(model.graph_.plot(confidence=edge_confidence(model, table, random_state=0)), "alarm")
+
+    table = pd.read_csv(network.parents[1] / "real" / "nhefs.csv")
+    model = CombiningStageEstimator(tiers=[table.columns[:9], ["qsmk"], ["wt82_71"]], refine=True)
+    confidence = edge_confidence(model, table, random_state=0)
+    save(model.fit(table).graph_.plot(confidence=confidence), "nhefs")
 
     model = HLCEstimator(measurement="table", random_state=0)
     model.fit(*fetch_coil2000("train", return_X_y=True))

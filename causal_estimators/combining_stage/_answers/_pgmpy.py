@@ -30,7 +30,8 @@ def to_pgmpy(families: list[Family], schema: Schema) -> Any:
     if varying := [name for name, each in labels.items() if len(each) > 1]:
         raise ValueError(
             f"pgmpy has no fitted network for mixed tables: {listed(varying)} are categorical "
-            "and others continuous. graph_.to_pgmpy() exports the structure."
+            "and others continuous. Cut the numbers into bins and fit again, with required_edges "
+            "set to this graph's arrows; or export the structure alone, from graph_."
         )
     numbers = [f for f in families if isinstance(f, Gaussian)]
     if curved := [names[f.child] for f in numbers if not f.is_linear]:
