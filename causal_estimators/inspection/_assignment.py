@@ -54,16 +54,15 @@ class Assignment:
         return np.linalg.svd(self.errors, compute_uv=False)[-1]
 
     @cached_property
-    def _influence_on_counts(self) -> np.ndarray:
+    def _influence_on_counts(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The influence of each distinct row; the rows that count, and which of those each is."""
         rows = np.flatnonzero((self.table.weights > 0) & (self.table.codes != MISSING).any(axis=0))
         distinct, inverse = self.table.take_rows(rows).patterns()
-        groups = np.empty(distinct.n_rows, dtype=np.int16)
-        groups[inverse] = self.states[rows]
+        first = rows[np.unique(inverse, return_index=True)[1]]
         tree, until = self.model._model.tree(), convergence_of(self.model)
-        influence = self.posteriors.T[:, None] * self.indicators.T
-        through_fit = influence_through_fit(tree, distinct, self.latent, groups, until)
-        influence[..., rows] += through_fit[..., inverse]
-        return influence
+        influence = influence_through_fit(tree, distinct, self.latent, self.states[first], until)
+        influence += self.posteriors[first].T[:, None] * self.indicators[first].T
+        return influence, rows, inverse
 
     def covariance(self, rows: np.ndarray, direct: np.ndarray, by_errors: np.ndarray) -> np.ndarray:
         """Return the covariance of some estimates.
@@ -73,9 +72,10 @@ class Assignment:
         """
         by_counts = by_errors - (by_errors * self.errors).sum(axis=2, keepdims=True)
         by_counts /= self.counts.sum(axis=1, keepdims=True)
-        influence = np.tensordot(by_counts, self._influence_on_counts)
+        (on_counts, counted, patterns), weights = self._influence_on_counts, self.table.weights
+        influence = np.zeros((len(by_counts), len(weights)))
+        influence[:, counted] = np.tensordot(by_counts, on_counts)[:, patterns]
         influence[:, rows] += direct.T
-        weights = self.table.weights
         influence -= (influence @ weights / weights.sum())[:, None]
         return (influence * weights) @ influence.T
 

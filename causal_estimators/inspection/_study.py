@@ -65,11 +65,10 @@ def resample(
     progress = tqdm(total=len(tasks), desc="Resamples", disable=not verbose)
     # Processes, because a small fit spends half of its time in Python.
     with Workers(shared, n_jobs, prefer="processes") as workers, progress:
-        step = _ROUND * workers.n_workers
-        for start in range(0, len(tasks), step):
-            ends = range(start, min(start + step, len(tasks)), _ROUND)
-            rounds = [tasks[first : first + _ROUND] for first in ends]
-            for found in workers.map(partial(_run_round, function), rounds):
+        rounds = [tasks[first : first + _ROUND] for first in range(0, len(tasks), _ROUND)]
+        step = workers.n_workers if verbose else len(rounds)
+        for start in range(0, len(rounds), step):
+            for found in workers.map(partial(_run_round, function), rounds[start : start + step]):
                 results += found
                 progress.update(len(found))
     return results
