@@ -1,5 +1,6 @@
 """Redraw the pictures of models in ``images/``. It needs the data folder of the benchmarks."""
 
+import doctest
 import os
 from pathlib import Path
 
@@ -30,6 +31,11 @@ def main():
     parent = {child: latent for latent, child in model.tree_.edges}
     save(model.tree_.plot(), "coil_tree")
     save(model.plot_profile(parent["CARAVAN"]), "coil_profile")
+
+    page = (Path(__file__).parent / "example_latent_classes.rst").read_text()
+    names = {"path": network.parents[1] / "real" / "cheating.csv"}
+    exec(doctest.script_from_examples(page), names)
+    save(names["ax"], "cheating_profile")
 
 
 if __name__ == "__main__":
