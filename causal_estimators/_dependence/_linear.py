@@ -31,9 +31,10 @@ def scaled_values(table: Table) -> np.ndarray:
 def mean_and_spread(values: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
     if not len(values):
         return 0.0, 1.0
-    mean = np.average(values, weights=weights)
+    weights = weights / weights.sum()
+    mean = weights @ values
     unit = np.abs(values - mean).max() or 1.0  # Squares of extreme units would overflow.
-    return mean, unit * math.sqrt(np.average(((values - mean) / unit) ** 2, weights=weights)) or 1.0
+    return mean, unit * math.sqrt(weights @ ((values - mean) / unit) ** 2) or 1.0
 
 
 def complete_rows(table: Table, columns: Sequence[int]) -> np.ndarray:

@@ -19,12 +19,12 @@ _N_ASSOCIATES = 4
 # easier to predict even where values are right, as they trim the tails of the noise.
 _RANK_MARGIN = 1.1
 _HANDFUL = 20
-# An order is clearly, or likely, useless if the lead has less than these shares of the best score's
-# R-squared.
-_ORDER_SHARES = 0.75, 0.9
-# If this share of orders is clearly useless, whole numbers in the table tend to be codes. Then
-# the shortest scales lose their order too, and the short ones if it is likely useless.
-COMMON, _SHORTEST, _SHORT = 0.1, 4, 9
+# An order is useless if the lead clearly has less than this share of the best score's R-squared.
+_ORDER_SHARE = 0.75
+# Codes are hard to tell from a short scale, so their company decides. Each rule is a share of the
+# ordered columns found to be labels, and the levels up to which the others then count as labels.
+_SHORTEST = 4
+_BY_COMPANY = (0.05, _SHORTEST), (0.5, 9)
 
 
 def fit_basis(table: Table, most_entries: int = MAX_ENTRIES, by_value: Container = ()) -> Basis:
@@ -44,17 +44,13 @@ def _choose_readings(basis: Basis, table: Table, by_value: Container) -> None:
         j: _explained(basis, room, j, others)
         for j, others in zip(ranked.tolist(), _associates(basis, ranked), strict=True)
     }
-    ordered = {
-        j: _doubt_order(*found, table.n_levels[j] <= _SHORT)
-        for j, found in findings.items()
-        if table.n_levels[j]
-    }
-    codes_are_common = sum(clear for clear, _ in ordered.values()) > COMMON * len(ordered)
+    ordered = {j: table.n_levels[j] for j in findings if table.n_levels[j]}
+    labels = {j for j, n in ordered.items() if _order_is_useless(*findings[j], n <= _SHORTEST)}
+    for share, most_levels in _BY_COMPANY:
+        if len(labels) > share * len(ordered):
+            labels |= {j for j, n in ordered.items() if n <= most_levels}
     for j, found in findings.items():
-        clear, likely = ordered.get(j, (False, False))
-        if clear or (
-            codes_are_common and 0 < table.n_levels[j] <= (_SHORT if likely else _SHORTEST)
-        ):
+        if j in labels:
             basis.width[j, [LINE, CURVE]] = basis.width[j, WHOLE]
         elif j in by_value or (_values_will_do(*found) and not _has_wild_values(basis, j)):
             entries = basis.first[j] + np.array([0, n_smooth[j] - 1])
@@ -113,10 +109,10 @@ def _values_will_do(total: np.ndarray, explained: np.ndarray, n_rows: float, n_s
     return 2 * n_slopes + 2 * math.log(n_rows) < of_ranks < _RANK_MARGIN * of_values
 
 
-def _doubt_order(
+def _order_is_useless(
     total: np.ndarray, explained: np.ndarray, n_rows: float, n_slopes: int, short: bool
-) -> tuple[bool, bool]:
-    """Say whether other scores are clearly, and likely, better predicted than an order allows.
+) -> bool:
+    """Say whether other scores for the levels are better predicted than an order allows.
 
     Behind a true order, the first canonical correlation is about the lead's, and the second
     is less than the square of the first.
@@ -127,10 +123,10 @@ def _doubt_order(
     sizes, directions = np.linalg.eigh(total, "L")
     kept = sizes > 1e-6 * sizes[-1]
     if kept.sum() < 2:
-        return False, False
+        return False
     whiten, lower = directions[:, kept] / np.sqrt(sizes[kept]), np.tril(explained, -1)
     *_, second, first = np.linalg.eigvalsh(whiten.T @ (np.tril(explained) + lower.T) @ whiten)
-    second *= short  # The spread of a count rises with its mean, which is a second correlation.
+    # On a longer scale, a taste for extreme answers or the spread of a count makes a second one.
+    second *= short
     by_chance = (math.sqrt(kept.sum()) + math.sqrt(n_slopes) + 1) ** 2 / n_rows
-    clear = lead < _ORDER_SHARES[0] * (first - by_chance) or second - by_chance > first**2
-    return clear, lead < _ORDER_SHARES[1] * first or second > first**2
+    return lead < _ORDER_SHARE * (first - by_chance) or second - by_chance > first**2

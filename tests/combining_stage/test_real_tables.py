@@ -7,6 +7,7 @@ from scipy import integrate
 from sklearn.model_selection import GridSearchCV
 
 from causal_estimators import CombiningStageEstimator
+from causal_estimators._dependence._reading import fit_basis
 from causal_estimators.datasets import make_causal_data, make_health_survey
 from tests.combining_stage.oracles import Scripted, fit_blank
 from tests.reference.real_tables import CHAINS, INDEPENDENT, LETTERS, chain
@@ -186,3 +187,10 @@ def test_gaps_that_share_no_family_are_summed_out_exactly_however_many():
     completed = model.score_samples(np.hstack([every, np.tile(children[0], (len(every), 1))]))
     row = np.append(np.full(8, np.nan), children[0])
     assert model.score_samples([row]) == pytest.approx(np.logaddexp.reduce(completed))
+
+
+def test_real_ratings_keep_their_order_beside_a_code(real_table):
+    table = real_table("bfi").iloc[:, :25]
+    table["A3"] = table["A3"].map({1: 3, 2: 1, 3: 5, 4: 0, 5: 4, 6: 2})
+    widths = fit_basis(CombiningStageEstimator()._learn_table(table, None, None)).width[:, 0]
+    assert table.columns[widths > 1].tolist() == ["A3"]

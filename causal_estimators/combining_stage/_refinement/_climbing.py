@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import cycle, islice
+
 import numpy as np
 
 from ..._dependence._basis import Basis
@@ -15,7 +17,7 @@ from ._scores import AdditiveScorer, Scorer, TableScorer, make_scorer
 
 _MOST_ASSOCIATED = 30
 # An additive family is far quicker to score than a table.
-_MIN_JUMPS = {TableScorer: 12, AdditiveScorer: 100}
+_MIN_JUMPS = {TableScorer: 24, AdditiveScorer: 100}
 _IMPUTATION_ROUNDS = 2
 
 
@@ -89,13 +91,15 @@ def _search_orders(
             pass  # Back in Python, Ctrl-C is heard.
 
     climb()
-    for _ in range(max(n_nodes // 2, _MIN_JUMPS[type(scorer)])):
+    jumps, n_fruitless = rng.permutation(2 * n_nodes).tolist(), 0
+    for jump in islice(cycle(jumps), max(n_nodes // 2, _MIN_JUMPS[type(scorer)])):
         before = State(*(array.copy() for array in state))
-        node, end = int(rng.integers(n_nodes)), int(rng.integers(2)) * n_nodes
-        move(scorer, space, cache, state, dirty, node, end)
+        move(scorer, space, cache, state, dirty, jump // 2, jump % 2 * n_nodes)
         climb()
-        if (state.score - before.score).sum() < -TIE:
-            state = before
+        gain = (state.score - before.score).sum()
+        state, n_fruitless = before if gain < -TIE else state, 0 if gain > TIE else n_fruitless + 1
+        if n_fruitless == len(jumps):
+            break
     children, slots = np.nonzero(state.parents[:, None] >> np.arange(MAX_CANDIDATES) & 1)
     edges = zip(space.candidates[children, slots].tolist(), children.tolist(), strict=True)
     return Marks(n_nodes, [*edges, *edges_of(space.required)]), scorer

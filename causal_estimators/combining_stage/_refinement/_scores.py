@@ -12,7 +12,7 @@ from numba.extending import overload
 
 from ..._dependence._basis import FEW_ENTRIES, LINE, Basis, is_ranked, level_places
 from ..._dependence._linear import regress
-from ..._dependence._reading import COMMON, fit_basis
+from ..._dependence._reading import fit_basis
 from ..._table import Table
 from ...graph._marks import Marks
 from ._additive_score import AdditiveScorer, additive_score, make_additive_scorer
@@ -66,8 +66,8 @@ def make_scorer(table: Table, basis: Basis | None, start: Marks, candidates: np.
         cache(lambda: basis or fit_basis(table, most_entries=2**31)),
     )
     if not table.values:
-        if ranked.any() and np.mean(make_basis().width[ranked, LINE] > 1) > COMMON:
-            ranked[:] = False
+        if ranked.any():
+            ranked &= make_basis().width[:, LINE] == 1
         if _parents_interact(table, start, ranked):
             return make_table_scorer(table, edge_penalty)
     return make_additive_scorer(make_basis(), table.n_levels == 0, start, candidates, edge_penalty)
