@@ -103,20 +103,23 @@ def test_what_an_effect_claims_holds_in_the_true_dag(with_tiers):
         ("axzy", ["ax", "zx", "xy", "zy"], ("a", "z"), "identifies"),
         ("xy", ["xy"], (), "circle at 'x'"),
         ("abxzy", ["ax", "bx", "xz", "zy", "hx", "hy"], (), "circle at 'x'"),
-        ("abxmuy", ["ax", "xm", "my", "bu", "gx", "gu", "hu", "hy", "um"], None, None),
+        (
+            "bmuwxy",
+            ["uy", "uw", "xm", "my", "bu", "bx", "gu", "gx", "hu", "hm", "ix", "iw"],
+            (),
+            "no set of columns",
+        ),
     ],
 )
 def test_cases_worked_by_hand(nodes, edges, adjustment, note):
     table = pd.DataFrame(np.random.default_rng(0).normal(size=(40, len(nodes))), columns=[*nodes])
     model = hidden(ci_test=ci_tests.DSeparation([tuple(edge) for edge in edges])).fit(table)
     (row,) = model.effect("x", "y").itertuples()
-    if note is None:  # No set is valid even in the true DAG.
+    assert (row.adjustment, np.isnan(row.effect)) == (adjustment, note != "identifies")
+    assert note in row.note
+    if note == "no set of columns":
         dag = nx.DiGraph(map(tuple, edges))
-        assert not any(is_valid_adjustment(dag, "x", "y", each) for each in subsets("abmu"))
-        assert np.isnan(row.effect)
-    else:
-        assert row.adjustment == adjustment
-        assert note in row.note
+        assert not any(is_valid_adjustment(dag, "x", "y", each) for each in subsets("bmuw"))
 
 
 def test_an_arrow_that_may_also_be_confounded_gives_no_number():
