@@ -1,6 +1,7 @@
 """The moves, each on data that calls for it, and the search as a whole."""
 
 import math
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -148,3 +149,20 @@ def test_max_time_ends_an_endless_search_with_a_usable_model(n_init):
     X, y = table.iloc[:, 1:], table["x0"]
     model = HLCEstimator(effort=1e9, n_init=n_init, max_time=0.2, random_state=0).fit(X, y)
     assert model.score(X, y) > 0.7
+
+
+@pytest.mark.compiled
+def test_kicks_leave_optima_that_the_climb_cannot(monkeypatch):
+    monkeypatch.setattr(
+        "causal_estimators.hlc._search._learning.overgrow", lambda _, best, __: best
+    )
+    gains = []
+    for seed in range(4):
+        # Each column mixes two of five hidden causes, so that no tree is right and optima abound.
+        rng = np.random.default_rng(seed)
+        causes = rng.normal(size=(1000, 5))
+        table = (causes[:, [*combinations(range(5), 2)]].sum(axis=2) > 0).astype(int)
+        climbed, kicked = (quick_tree(effort=effort).fit(table) for effort in (0, 0.1))
+        gains.append(kicked.bic_score_ - climbed.bic_score_)
+    assert min(gains) > -1
+    assert np.mean(gains) > 5

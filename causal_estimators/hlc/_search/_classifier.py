@@ -13,6 +13,7 @@ from .._model import _edits
 from .._model._tree import Tree
 from . import _constants as tuned
 from ._climb import Fitted, Search, Settings
+from ._kicks import kick_repeatedly
 
 
 def blended_rows(table: Table, weight: float) -> Table:
@@ -27,7 +28,7 @@ def blended_rows(table: Table, weight: float) -> Table:
     return replace(both, weights=weights).patterns()[0]
 
 
-def tune_classifier(search: Search, tree: Tree, settings: Settings) -> Tree:
+def tune_classifier(search: Search, tree: Tree, settings: Settings, effort: float) -> Tree:
     """Climb on from the best tree by BIC, in a search whose evidence is blended."""
     target, smooth = len(search.evidence.index) - 1, settings.smoothed()
     best = search.full_em(tree, smooth)
@@ -35,7 +36,11 @@ def tune_classifier(search: Search, tree: Tree, settings: Settings) -> Tree:
         best = _place_class(search, best, smooth, target)
     if not math.isfinite(best.log_likelihood):
         return tree
-    return search.climb(best, smooth).tree
+    best = search.climb(best, smooth)
+    # Free tables bend to the class by themselves, and gain nothing from kicks.
+    if any(leaf.kind for leaf in tree.leaves.values()):
+        best = kick_repeatedly(search, best, smooth, tuned.CLASS_EFFORT * effort, near=target)
+    return best.tree
 
 
 def _place_class(search: Search, best: Fitted, settings: Settings, target: int) -> Fitted:

@@ -113,7 +113,9 @@ class Search:
         active = set(current.tree.latents if latents is None else latents)
         for _ in range(max_steps):
             sites = [latent for latent in current.tree.latents if latent in active]
-            if not sites or settings.out_of_time() or _is_same(current, known, settings):
+            if not sites or not settings.turns or settings.out_of_time():
+                break
+            if _is_same(current, known, settings):
                 break
             found = self._rank_and_run_local_em(current, sites, settings)
             active = {site for site, proposals in zip(sites, found, strict=True) if proposals}

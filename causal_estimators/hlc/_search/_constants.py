@@ -9,8 +9,6 @@ FIRST_STATES = 6
 # Screening. The first three bound the work at one latent, however wide the table.
 MAX_NEIGHBOURS, MAX_DESTINATIONS, MAX_TRIPLES = 16, 24, 4_000_000
 NEGLIGIBLE = 2e-3  # A state less likely than this in a row is left out of the completed data.
-NOISE = 0.5  # The spread of a log score, so that each visit to a latent tries other candidates.
-WEAK_TIE = 3  # Added to a neighbour's tie to each latent, so that ratios of weak ties are even.
 CLEAR_GAIN = 6  # A relocation that gains this many MIN_GAINs may share its latents with others.
 SAME_OPTIMUM = 3  # Trees of one dimension within this many MIN_GAINs are taken to be the same.
 
@@ -25,6 +23,8 @@ RANDOM_STARTS = 50  # In their place, for a latent class model of a given size.
 
 # The class is tried on this many latents, and the search climbs from the best few.
 CLASS_PLACES, CLASS_CLIMBS = 32, 6
+# Then the latents nearest to it are kicked, with this share of the effort.
+CLASS_KICKED, CLASS_EFFORT = 6, 0.3
 
 # Work is counted, never timed, so that a seed fixes the result. A unit is about a nanosecond.
 WORK_PER_CANDIDATE, WORK_PER_ROW_OF_SITE, WORK_PER_MESSAGE = 300_000, 500, 100

@@ -38,11 +38,11 @@ def choose_leaves(
     beliefs, new, leaves = Beliefs.about(tree, table), tree.copy(), dict(tree.leaves)
     for j, (column, options) in choices.items():
         (latent,), leaf, rows = tree.joints[j], leaves[j], np.flatnonzero(column.index)
-        cells, weights = column.index[rows] - 1, table.weights[rows]
-        posterior = beliefs.posteriors[latent][:, rows]
+        cells, weights = column.index[rows].astype(np.intp) - 1, table.weights[rows]
+        posterior = beliefs.posteriors[latent].take(rows, axis=1)
         counts = np.array([np.bincount(cells, p * weights, column.size) for p in posterior])
         own = leaf.log_density(tree.conditional(latent, j), leaf.cells(column))
-        cavity = posterior / _relative(own)[:, cells]
+        cavity = posterior / _relative(own).take(cells, axis=1)
         near = _Neighbourhood(column, cells, weights, cavity, counts)
         score, best, conditional = _best(near, options, settings)
         if best is not leaf and score > _judge(near, leaf, settings)[0] + settings.min_gain:
@@ -71,7 +71,7 @@ def _judge(near: _Neighbourhood, leaf: Leaf, settings: Settings) -> tuple[float,
     x = leaf.cells(near.column)
     table = leaf.estimate(x, near.counts, settings.smoothing)
     log_density = leaf.log_density(table, x)
-    mass = np.einsum("sr,sr->r", near.cavity, _relative(log_density)[:, near.cells])
+    mass = np.einsum("sr,sr->r", near.cavity, _relative(log_density).take(near.cells, axis=1))
     fit = (near.weights * np.log(mass)).sum() + (
         near.column.weights * log_density.max(axis=0)
     ).sum()

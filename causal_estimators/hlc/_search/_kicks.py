@@ -14,7 +14,7 @@ from .._model import _edits
 from .._model._tree import Tree
 from . import _constants as tuned
 from ._climb import Fitted, Search, Settings
-from ._moves import AddLatent, AddState, DeleteLatent, DeleteState, Move, Relocate, best_candidates
+from ._moves import AddLatent, AddState, DeleteLatent, DeleteState, Move, best_candidates
 from ._site import MAX_STATES, Site
 
 Kick = Callable[[Search, Fitted, Settings, int], Fitted]
@@ -73,9 +73,8 @@ class Force:
 
 
 # A kick that is listed twice is made twice as often. The second list changes the tree's shape.
-KICKS: list[Kick] = [reset, reset, reset]
-KICKS += [Force(AddState, DeleteState), Force(DeleteState, AddState), cheapen]
-RESHAPING: list[Kick] = [split, split, Force(AddLatent, DeleteLatent), Force(Relocate, Relocate)]
+KICKS: list[Kick] = [reset, reset, reset, Force(DeleteState, AddState), cheapen]
+RESHAPING: list[Kick] = [split, split, Force(AddLatent, DeleteLatent)]
 
 
 def overgrow(search: Search, best: Fitted, settings: Settings) -> Fitted:
@@ -95,14 +94,22 @@ def allowance(search: Search, tree: Tree, effort: float) -> tuple[float, float]:
     return effort * work, effort * tuned.FAILURES_PER_NODE * len(tree.sizes)
 
 
-def kick_repeatedly(search: Search, best: Fitted, settings: Settings, effort: float) -> Fitted:
-    """Kick in rounds. Those of a round start from the same tree, so that workers can share them."""
+def kick_repeatedly(
+    search: Search, best: Fitted, settings: Settings, effort: float, near: int | None = None
+) -> Fitted:
+    """Kick anywhere, or ``near`` one column.
+
+    The kicks of a round start from the same tree, so that workers can share them.
+    """
     (budget, patience), n_failures = allowance(search, best.tree, effort), 0
     kinds = KICKS + RESHAPING * settings.rules.topology
     kicks, tried = list[tuple[Kick, int, int]](), Counter[tuple[Kick, int]]()
     while budget > 0 and n_failures < patience and not settings.out_of_time():
+        latents = best.tree.latents
+        if near is not None:
+            latents = [h for _, h in best.tree.walk(near) if h in latents][: tuned.CLASS_KICKED]
         while len(kicks) < tuned.KICKS_PER_ROUND:
-            kicks.append(_aim(best.tree, kinds, tried, search.rng))
+            kicks.append(_aim(best.tree, [*product(kinds, latents)], tried, search.rng))
         results = search.workers.map(_kick, [(best, settings, *kick) for kick in kicks])
         budget, n_failures = budget - sum(work for _, work in results), n_failures + len(kicks)
         gains = np.array([settings.score(found) - settings.score(best) for found, _ in results])
@@ -125,13 +132,15 @@ def _kick(evidence: Evidence, task: tuple[Fitted, Settings, Kick, int, int]) -> 
 
 
 def _aim(
-    tree: Tree, kinds: list[Kick], tried: Counter[tuple[Kick, int]], rng: np.random.Generator
+    tree: Tree,
+    choices: list[tuple[Kick, int]],
+    tried: Counter[tuple[Kick, int]],
+    rng: np.random.Generator,
 ) -> tuple[Kick, int, int]:
     """Pick a kick, a latent and a seed; most likely a pair that has not been tried.
 
     A latent with more states and neighbours has more ways to be wrong.
     """
-    choices = list(product(kinds, tree.latents))
     ways = {h: (tree.sizes[h] - 1) * max(len(tree.joints[h]) - 2, 0) + 0.1 for h in tree.latents}
     odds = np.array([ways[h] / (1 + tried[kind, h]) ** 2 for kind, h in choices])
     choice = choices[rng.choice(len(choices), p=odds / odds.sum())]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -89,7 +89,7 @@ def learn(
         rows, leaves = blended_rows(table, plan.conditional_weight), best.tree.leaves
         with Workers(observe(rows, leaves, pool=True), n_jobs, prefer="processes") as workers:
             search = Search(workers, np.random.default_rng(seeds[0]))
-            tree = tune_classifier(search, best.tree, settings)
+            tree = tune_classifier(search, best.tree, settings, plan.effort)
         blended = converge(tree, observe(rows, leaves), plan.until)
         best = blended if math.isfinite(blended.log_likelihood) else best
     return best._replace(tree=_with_constants(best.tree, table)), steps
@@ -130,7 +130,7 @@ class _Run:
         best = self._change_leaves(self.search.climb(best, smooth), smooth)
         is_flat = not plan.rules.topology and len(tree.latents) == 1
         if plan.effort and is_flat and plan.rules.size_of(tree.latents[0]):
-            best = self._start_at_random(best)
+            best, settings = self._start_at_random(best), replace(settings, turns=())
         elif plan.effort:
             best = overgrow(self.search, best, smooth)
             best = kick_repeatedly(self.search, best, smooth, plan.effort)

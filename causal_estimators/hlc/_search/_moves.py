@@ -11,7 +11,6 @@ import numpy as np
 from .._fitting._completion import dependence
 from .._model import _edits
 from .._model._tree import Tree
-from . import _constants as tuned
 from ._site import MAX_STATES, Site
 
 
@@ -37,6 +36,12 @@ class Move:
         raise NotImplementedError
 
 
+def ranked(scores: np.ndarray) -> Iterator[tuple[int, ...]]:
+    """Yield the places of the positive scores, best first."""
+    for at in np.argsort(-scores, axis=None, kind="stable")[: (scores > 0).sum()]:
+        yield tuple(map(int, np.unravel_index(at, scores.shape)))
+
+
 class AddState(Move):
     """Give a state of their own to most rows that have some state and neighbour's state."""
 
@@ -44,7 +49,7 @@ class AddState(Move):
 
     def candidates(self, site: Site) -> Iterator[Candidate]:
         if site.size < min(site.tree.max_states(site.latent), MAX_STATES):
-            for state, cell in site.ranked(site.residuals.sum(axis=2)):
+            for state, cell in ranked(site.residuals.sum(axis=2)):
                 yield Candidate(self.name, [site.latent], _split(site, state, cell))
 
 
@@ -69,7 +74,7 @@ class DeleteState(Move):
 
     def candidates(self, site: Site) -> Iterator[Candidate]:
         losses = _edits.state_losses(_edits.side_by_side(site.tree, site.latent))
-        for s, t in site.ranked(1 / (abs(losses) + 1e-12) * (site.size > 1)):
+        for s, t in ranked(1 / (abs(losses) + 1e-12) * (site.size > 1)):
             region = site.tree.region([site.latent])
             _edits.delete_state(region, site.latent, (s, t))
             yield Candidate(self.name, [site.latent], region)
@@ -81,7 +86,7 @@ class ReplaceState(Move):
     name, changes = "replace state", None
 
     def candidates(self, site: Site) -> Iterator[Candidate]:
-        for state, cell in site.ranked(site.residuals.sum(axis=2) * (site.size > 1)):
+        for state, cell in ranked(site.residuals.sum(axis=2) * (site.size > 1)):
             region = _split(site, state, cell)
             losses = _edits.state_losses(_edits.side_by_side(region, site.latent)[:-1])
             _edits.delete_state(region, site.latent, divmod(int(losses.argmin()), site.size))
@@ -97,7 +102,7 @@ class AddLatent(Move):
         if len(site.neighbours) < 3:
             return
         gains = np.add.reduceat(site.residuals.sum(axis=0), site.edges[:-1])
-        for i, j in site.ranked(np.triu(gains, 1)):
+        for i, j in ranked(np.triu(gains, 1)):
             trio = (site.latent, site.neighbours[i], site.neighbours[j])
             counts = site.triples[:, site.blocks[i], site.blocks[j]] + 1e-6
             counts /= counts.sum()
@@ -127,7 +132,7 @@ class DeleteLatent(Move):
         doubts = [
             -(tree.joints[h][latent] * np.log(tree.conditional(h, latent))).sum() for h in heirs
         ]
-        for (i,) in site.ranked(1 / (np.array(doubts) + 1e-9)):
+        for (i,) in ranked(1 / (np.array(doubts) + 1e-9)):
             region = tree.region(site.paths[heirs[i]])
             _edits.delete_latent(region, latent, heirs[i])
             yield Candidate(self.name, [heirs[i], latent], region)
@@ -141,13 +146,13 @@ class Relocate(Move):
     def candidates(self, site: Site) -> Iterator[Candidate]:
         places = np.cumsum([0] + [site.tree.sizes[node] for node in site.paths])
         parts = dependence(site.pairs[None], site.edges, places)[0]
-        ties = np.add.reduceat(parts, site.edges[:-1]) + tuned.WEAK_TIE
+        ties = np.add.reduceat(parts, site.edges[:-1]).clip(1e-9)
         costs = site.penalty * np.outer(np.diff(site.edges) - 1, np.diff(places) - 1)
         scores = (ties + costs[:, :1] / 2) / (ties[:, :1] + costs / 2)
         paths = list(site.paths.values())
         ways = np.array([-1] + [path[1] for path in paths[1:]])
         scores[np.equal.outer(site.neighbours, ways)] = scores[:, 0] = 0.0
-        for i, j in site.ranked(scores**2):
+        for i, j in ranked(scores):
             counts = site.pairs[site.blocks[i], places[j] : places[j + 1]] + 1e-6
             region, route = (
                 site.tree.region(paths[j]),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import islice, pairwise
 
@@ -69,9 +69,3 @@ class Site:
             self.triples[:, block, block] = 0.0
         # How far each neighbour's state still bears on each other neighbour, given each state.
         self.residuals = dependence(self.triples, self.edges, self.edges)
-
-    def ranked(self, scores: np.ndarray) -> Iterator[tuple[int, ...]]:
-        """Yield the places of the positive scores, best first; noise varies this between visits."""
-        noisy = scores * self.rng.lognormal(0.0, tuned.NOISE, scores.shape)
-        for at in np.argsort(-noisy, axis=None, kind="stable")[: (scores > 0).sum()]:
-            yield tuple(map(int, np.unravel_index(at, scores.shape)))
