@@ -116,6 +116,7 @@ def shapes(rng, z):
         "heaped": np.where(
             rng.random(z.shape) < 0.4, 5 * (9 + 3 * normal).round(), (45 + 15 * normal).round()
         ),
+        "means of tenths": (rng.binomial(4, 0.3 + 0.3 * z, (3, *z.shape)) / 10).mean(axis=0),
         "clipped": normal.clip(-0.5, 1.5),
         "counts": rng.poisson(6 + 4 * z) * sometimes(rng, z),
     }
@@ -192,7 +193,9 @@ def test_more_bins_score_better_where_they_describe_more():
 def test_the_kernels_agree_with_inference_on_the_whole_tree_and_on_each_region(pool):
     rng = np.random.default_rng(0)
     z = rng.integers(2, size=500)
-    table = pd.DataFrame(shapes(rng, z)).drop(columns=["heaped", "whole zeros", "rounded zeros"])
+    table = pd.DataFrame(shapes(rng, z)).drop(
+        columns=["heaped", "whole zeros", "rounded zeros", "means of tenths"]
+    )
     table = table.assign(rating=ratings(rng, z)).mask(rng.random((500, 7)) < 0.1)
     families = {"rating": "ordinal", "counts": "count", "uniform": "table", "zeros": "gaussian"}
     structure = {"a": [*table.columns[:3], "b"], "b": [*table.columns[3:]]}

@@ -40,7 +40,7 @@ def _draw_means(plt: Any, description: Any, columns: list[str], ax: Any) -> Any:
     if not all(own <= max(levels, key=len) for own in levels):
         overall, variance = mixed(sizes.to_numpy(), means, spreads**2)
         means = (means - overall[:, None]) / np.sqrt(variance)[:, None]
-        unit = "mean, in standard deviations from that of all rows"
+        unit = "mean z-score"
     if ax is None:
         size = (max(5.5, 2.5 + 0.35 * len(columns)), 4.0)
         ax = plt.subplots(figsize=size, layout="constrained")[1]

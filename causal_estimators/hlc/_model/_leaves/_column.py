@@ -74,9 +74,16 @@ class Column:
         return bool((x == x.round()).all() and abs(x).max() < 2**40)
 
     @cached_property
+    def _gaps(self) -> np.ndarray:
+        """The distances between neighbours, but for those like that from 0.1 + 0.2 to 0.3."""
+        x, gaps = self.sorted[0], np.diff(self.sorted[0])
+        is_real = gaps > 1e-14 * np.maximum(abs(x[1:]), np.median(abs(x)))
+        return gaps[is_real] if is_real.any() else gaps
+
+    @cached_property
     def step(self) -> float:
         """What the numbers were rounded to, or 0 if they were not. It is the width of an atom."""
-        gaps = np.diff(self.sorted[0])
+        gaps = self._gaps
         if self.is_whole or gaps.max() / 1e7 > gaps.min():
             return float(self.is_whole)
         n_steps = gaps / gaps.min()
@@ -107,4 +114,4 @@ class Column:
         x = self.sorted[0]
         heaps = x[self._heaps]
         between_heaps = 1.25 * np.median(np.diff(heaps)) if len(heaps) > _MAX_ATOMS else 0.0
-        return float(max(np.median(np.diff(x)), between_heaps))
+        return float(max(np.median(self._gaps), between_heaps))

@@ -82,7 +82,8 @@ class Binned(FreeTable):
         if self.tails is None:
             return np.zeros(len(x))
         bins, ends = self.codes(x), _ends(self.cuts, self.step == 1)
-        base = -np.log(np.concatenate([self.tails[:1], np.diff(ends), self.tails[1:]]))[bins]
+        widths = np.maximum(np.diff(ends), np.spacing(abs(ends[1:])))
+        base = -np.log(np.concatenate([self.tails[:1], widths, self.tails[1:]]))[bins]
         for outer, end, tail in ((0, ends[0], self.tails[0]), (len(ends), ends[-1], self.tails[1])):
             with np.errstate(over="ignore"):
                 distance = abs(x[bins == outer] - end)
