@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 
 from causal_estimators import CombiningStageEstimator
+from causal_estimators.ci_tests import GSquare
 from causal_estimators.metrics import structural_errors
 
 from ._common import as_graph, available, network_file, parser, print_table, timed, yardstick
@@ -33,9 +34,11 @@ VARIANTS = {
     "default": {},
     "blocker_condition=False": {"blocker_condition": False},
     "screening alone": {},
-    "k=1": {"k": 1},
     "k=None": {"k": None},
     "refine=True": {"refine": True},
+    "as labels": {"categorical_features": "all"},
+    "as labels, refined": {"categorical_features": "all", "refine": True},
+    "GSquare": {"ci_test": GSquare()},
 }
 ERRORS = ("EE", "ME", "ED", "MD", "RD")
 

@@ -157,7 +157,7 @@ def main():
                 elif part == "real":
                     compare_real(peers)
                 else:
-                    print_level(*(([60], 3) if args.smoke else ([60, 200, 2000], 1000)))
+                    print_level(*(([60], 3) if args.smoke else ([60, 200, 2000], 500)))
 
 
 if __name__ == "__main__":
