@@ -48,7 +48,7 @@ def models(n_levels, seed):
         prepare = OneHotEncoder(handle_unknown="ignore")
     logistic = LogisticRegressionCV(Cs=np.logspace(-2, 1, 7), cv=3, scoring="neg_log_loss")
     return {
-        "latent tree": HLCEstimator(random_state=seed),
+        "latent tree": HLCEstimator(measurement="table", random_state=seed),
         "CategoricalNB": bayes,
         "logistic regression": make_pipeline(prepare, logistic),
         "boosting": HistGradientBoostingClassifier(early_stopping=True, random_state=seed),

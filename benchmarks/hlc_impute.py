@@ -29,7 +29,7 @@ def accuracies(truth, seed):
     hidden = np.random.default_rng(seed).random(truth.shape) < 0.1
     codes = np.where(hidden, np.nan, truth)
     with warnings.catch_warnings(action="ignore"):  # About copies.
-        ours = HLCEstimator(random_state=seed).fit(codes).impute(codes)
+        ours = HLCEstimator(measurement="table", random_state=seed).fit(codes).impute(codes)
     commonest = SimpleImputer(strategy="most_frequent").fit_transform(codes)
     guesses = [ours, commonest, by_neighbours(codes, 5), by_neighbours(codes, 20)]
     return [100 * (guess == truth)[hidden].mean() for guess in guesses]

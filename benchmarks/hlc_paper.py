@@ -109,7 +109,7 @@ def main():
         print_models(train, test, 1, None, effort=0)
     else:
         unit = unit_seconds(train[0].join(train[1])) if installed("stepmix") else None
-        print_models(train, test, 10, unit, effort=1)
+        print_models(train, test, 5, unit, effort=1)
     if args.models_only:
         return
     n_seeds = 1 if args.smoke else 3

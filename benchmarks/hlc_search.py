@@ -62,7 +62,7 @@ def recover(seed, n_rows, n_latents, n_leaves, n_states):
     table, structure, sizes = make_latent_tree_data(
         n_rows, n_latents, n_leaves=n_leaves, n_states=n_states, random_state=seed
     )
-    found = HLCEstimator(random_state=seed).fit(table)
+    found = HLCEstimator(measurement="table", random_state=seed).fit(table)
     true = HLCEstimator(structure, n_states=sizes, random_state=seed).fit(table)
     exact = same_topology(structure, found.tree_.structure)
     gain = found.bic_score_ - true.bic_score_
@@ -86,10 +86,12 @@ def print_scale(smoke):
         cases[f"planted, {n_columns // 4} binary latents"] = (table, None)
     rows = []
     for name, (X, y) in cases.items():
-        (model, seconds), megabytes = peak_memory(timed, HLCEstimator(random_state=0).fit, X, y)
+        (model, seconds), megabytes = peak_memory(
+            timed, HLCEstimator(measurement="table", random_state=0).fit, X, y
+        )
         size = f"{len(X):,} by {X.shape[1] + (y is not None)}"
         rows.append([name, size, len(model.tree_.latents), seconds, megabytes])
-    print_table("Scale, with defaults on one core", ["", "size", "latents", "seconds", "MB"], rows)
+    print_table("Scale, as free tables on one core", ["", "size", "latents", "seconds", "MB"], rows)
 
 
 def main():
