@@ -17,6 +17,7 @@ from ._routines import address
 
 # Passes over this many numbers take about a quarter of a second; Ctrl-C acts between them.
 _WORK_PER_CALL = 10**8
+_WORK_PER_DENSITY = 20  # An exponential, for one pattern of a numeric leaf in one state.
 # Newton steps that bring the table which a move gives an ordinal leaf into its family.
 _FIRST_STEPS = 3
 
@@ -59,7 +60,9 @@ class Circuit:
         n_work = find_patterns(self.nodes, evidence.index, self.index, self.links, slots)
         self.work = np.empty(n_work)
         # About the nanoseconds of an iteration, and of all so far; but the same on any machine.
-        self.size = n_work + 2 * int(self.nodes["n_patterns"] @ self.nodes["degree"])
+        n_densities = self.nodes["n_given"] * (self.nodes["kind"] >= GIVEN)
+        per_pattern = 2 * self.nodes["degree"] + _WORK_PER_DENSITY * n_densities
+        self.size = n_work + int(self.nodes["n_patterns"] @ per_pattern)
         self.work_done = 0
         joints = [tree.joints[parent][child] for parent, child in self.edges]
         self._start_from(np.concatenate([tree.marginal(root), *joints], axis=None))
