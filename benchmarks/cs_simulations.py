@@ -18,7 +18,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from causal_estimators import CombiningStageEstimator
-from causal_estimators.ci_tests._default import DefaultTest
+from tests.ci_tests.level import CAUSES, share_rejected
 from tests.reference.real_tables import KINDS
 
 from ._common import parser, print_table, real_table, simulations, skipping, yardstick
@@ -110,21 +110,12 @@ def compare_real(peers):
 
 
 def print_level(sizes, n_tables):
-    rows, causes = [], ("nothing", "a number", "a rating")
-    for kind, draw in KINDS.items():
-        rates = []
-        for cause, n_rows in itertools.product(causes, sizes):
-            rejected = 0
-            for seed in range(n_tables):
-                rng = np.random.default_rng(seed)
-                z = rng.integers(-2, 3, n_rows) if cause == causes[2] else rng.normal(size=n_rows)
-                x, y = (draw(rng, (0, 1, 0.7)[causes.index(cause)] * z) for _ in range(2))
-                given = None if cause == causes[0] else z[:, None]
-                rejected += DefaultTest().p_value(x, y, given) <= 0.01
-            rates.append(f"{100 * rejected / n_tables:.1f}")
-        rows.append([kind, *rates])
-    header = [f"{cause}, {n_rows:,}" for cause, n_rows in itertools.product(causes, sizes)]
-    print_table(f"% of {n_tables:,} tables rejected, by common cause and rows", ["", *header], rows)
+    cases, rows = list(itertools.product(CAUSES, sizes)), []
+    for kind in KINDS:
+        shares = ([share_rejected(kind, *case, seed) for seed in range(n_tables)] for case in cases)
+        rows.append([kind, *(f"{100 * np.mean(each):.1f}" for each in shares)])
+    header = ["", *(f"{cause}, {n_rows:,}" for cause, n_rows in cases)]
+    print_table(f"% of {66 * n_tables:,} pairs rejected, by common cause and rows", header, rows)
 
 
 def main():
@@ -157,7 +148,7 @@ def main():
                 elif part == "real":
                     compare_real(peers)
                 else:
-                    print_level(*(([60], 3) if args.smoke else ([60, 200, 2000], 500)))
+                    print_level(*(([60], 1) if args.smoke else ([60, 200, 2000], 30)))
 
 
 if __name__ == "__main__":

@@ -34,7 +34,7 @@ def make_room(basis: Basis, n_columns: int, most_entries: int = 2**31) -> Room:
         np.empty(n_columns, dtype=np.int64),
         np.empty(n_columns, dtype=np.int64),
         np.empty(size, dtype=np.int64),
-        np.empty((size, size)),
+        np.zeros((size, size)),
         np.empty((size, n_groups)),
         np.empty(n_groups),
         np.empty(n_rows + 1, dtype=np.int64),
@@ -52,7 +52,7 @@ def centred_products(basis: Basis, room: Room, n_columns: int, n_given: int) -> 
     the number of entries, the rows' weight, the number of groups, and the grouping column or -1.
     """
     first, columns, widths, gram = basis.first, room.columns, room.widths, room.gram
-    by, n_groups, size = -1, 1, 0
+    by, n_groups, size = np.int64(-1), np.int64(1), np.int64(0)  # Literals would compile twice.
     for j in columns[:n_given]:
         if (
             basis.first_smooth[j] == basis.first_smooth[j + 1]
@@ -95,7 +95,7 @@ def _products(basis: Basis, room: Room, n_columns: int, size: int, by: int, n_gr
     for j in room.columns[:n_columns]:
         bits |= basis.gap_bit[j]
         n_gaps += (basis.first_gap[j + 1] - basis.first_gap[j]) * (basis.gap_bit[j] == 0)
-    stored, n_rows, subtract = basis.gap_grams[bits], 0, True
+    stored, n_rows, subtract = basis.gap_grams[bits], np.int64(0), True
     if n_gaps or not len(stored):
         n_rows, subtract = _list_rows(basis, room, n_columns)
     for a in range(size):

@@ -1,6 +1,6 @@
 """The default test: its parts against SciPy and least squares, and its level on every kind."""
 
-from itertools import combinations, permutations
+from itertools import permutations
 
 import numpy as np
 import pandas as pd
@@ -13,9 +13,9 @@ from causal_estimators._dependence._basis import WHOLE
 from causal_estimators._dependence._linear import eliminate
 from causal_estimators._dependence._reading import fit_basis
 from causal_estimators.ci_tests import ChiSquare
-from causal_estimators.ci_tests._base import Batch
 from causal_estimators.ci_tests._default import DefaultTest
 from causal_estimators.ci_tests._default._by_strata import _pearson_moments
+from tests.ci_tests.level import CAUSES, share_rejected
 from tests.reference.real_tables import KINDS, LETTERS
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -76,21 +76,11 @@ def test_additive_regressions_agree_with_least_squares_on_the_complete_rows(n_ga
 
 
 @pytest.mark.compiled
-@pytest.mark.parametrize("cause", ["none", "number", "rating"])
+@pytest.mark.parametrize("cause", CAUSES)
 @pytest.mark.parametrize("kind", KINDS)
 def test_true_independences_are_rejected_at_about_the_level(kind, cause):
-    x, y = np.array(list(combinations(range(12), 2))).T.copy()
-    given = np.full((len(x), int(cause != "none")), 12)
-    rejected = []
-    for seed, n_rows in enumerate([60, 200, 1000] * 6):
-        rng = np.random.default_rng(seed)
-        z = rng.integers(-2, 3, n_rows) if cause == "rating" else rng.normal(size=n_rows)
-        signal = {"none": 0, "number": 1, "rating": 0.7}[cause] * z
-        frame = pd.DataFrame({f"c{j}": KINDS[kind](rng, signal) for j in range(12)}).assign(z=z)
-        test = DefaultTest()._bind(encoded(frame), list(frame))
-        log_p = test.run(Batch(x, y, np.arange(len(x) + 1), given), np.log(0.01))
-        rejected.append(log_p <= np.log(0.01))
-    assert np.mean(rejected) <= 0.025
+    sizes = enumerate([60, 200, 1000] * 6)
+    assert np.mean([share_rejected(kind, cause, n_rows, seed) for seed, n_rows in sizes]) <= 0.025
 
 
 @pytest.mark.parametrize("curve", [np.square, np.abs, lambda x: np.cos(2 * x)])
