@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -145,9 +145,17 @@ def _check_distinct_rows(source: _Source, limit: float) -> None:
 
 
 def encode_table(
-    estimator: BaseEstimator, schema: Schema, X: Any, y: Any, sample_weight: Any
+    estimator: BaseEstimator,
+    schema: Schema,
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    as_numbers: Container[int] = (),
 ) -> Table:
-    """Encode new rows by a schema. Every row is kept; without y, the target is missing."""
+    """Encode new rows by a schema. Every row is kept; without y, the target is missing.
+
+    The categorical columns ``as_numbers`` keep any number, seen in ``fit`` or not.
+    """
     X = check_columns(estimator, X)
     n_rows = X.shape[0]
     columns = split_columns(X)
@@ -155,14 +163,15 @@ def encode_table(
         columns.append(np.full(n_rows, np.nan) if y is None else read_target(y, n_rows)[1])
     codes = np.empty((len(columns), n_rows), dtype=np.int16)
     values = {}
-    for j, labels in enumerate(schema.labels):
+    kinds = [None if j in as_numbers else labels for j, labels in enumerate(schema.labels)]
+    for j, labels in enumerate(kinds):
         if labels is None:
-            values[j] = _read_numbers(schema.names[j], columns[j])
+            values[j] = _read_numbers(schema.names[j], columns[j], schema.labels[j] is not None)
             codes[j] = np.where(np.isnan(values[j]), MISSING, 0)
         else:
             codes[j] = _look_up(read_cells(schema.names[j], columns[j]), labels)
     weights = read_weights(sample_weight, n_rows)
-    return Table(codes, _count_levels(schema.labels), values, weights, schema.scores)
+    return Table(codes, _count_levels(kinds), values, weights, schema.scores)
 
 
 def check_columns(estimator: BaseEstimator, X: Any) -> Any:
@@ -180,7 +189,7 @@ def check_columns(estimator: BaseEstimator, X: Any) -> Any:
     return validate_data(estimator, X, reset=False, skip_check_array=True)
 
 
-def _read_numbers(name: str, column: Any) -> np.ndarray:
+def _read_numbers(name: str, column: Any, is_categorical: bool) -> np.ndarray:
     if has_fractions(column):
         values = np.array(column, dtype=np.float64)
         extremes(name, values)  # Refuses infinities.
@@ -188,10 +197,19 @@ def _read_numbers(name: str, column: Any) -> np.ndarray:
     cells = read_cells(name, column)
     if not cells.is_numeric:
         text = [v for v in cells.distinct if not isinstance(v, int | float)]
-        raise ValueError(
-            f"Column '{name}' held numbers in fit, but now has text: {listed(text, 3)}."
-        )
+        if text and not is_categorical:
+            raise ValueError(
+                f"Column '{name}' held numbers in fit, but now has text: {listed(text, 3)}."
+            )
+        if text:
+            _warn_of_unseen(name, text)
+        numbers = [v if isinstance(v, int | float) else np.nan for v in cells.distinct]
+        return np.array([np.nan, *numbers], dtype=np.float64)[cells.index]
     return cells.as_floats()
+
+
+def _warn_of_unseen(name: str, unseen: Iterable[Any]) -> None:
+    warn(f"Column '{name}' has categories unseen in fit, which count as missing: {listed(unseen)}.")
 
 
 def _look_up(cells: Cells, labels: np.ndarray) -> np.ndarray:
@@ -200,10 +218,7 @@ def _look_up(cells: Cells, labels: np.ndarray) -> np.ndarray:
     used = np.bincount(cells.index, minlength=len(lookup)) > 0
     unseen = cells.distinct[(used & (lookup == MISSING))[1:]]
     if len(unseen) and len(labels):
-        warn(
-            f"Column '{cells.name}' has categories unseen in fit, which count as missing: "
-            f"{listed(unseen)}."
-        )
+        _warn_of_unseen(cells.name, unseen)
     return lookup[cells.index]
 
 

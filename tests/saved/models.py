@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from causal_estimators import CombiningStageEstimator, HLCEstimator, ci_tests
+from causal_estimators.datasets import make_health_survey
 
 FOLDER = Path(__file__).parent
 
@@ -54,6 +55,11 @@ def untidy():
     """A constant column, a copy and an identifier beside the mixed ones."""
     X, y, _ = mixed()
     return X.assign(same=1, b_again=X["b"], key=[f"k{i}" for i in X.index]), y, None
+
+
+def survey():
+    """Ratings, counts, a skewed amount and a curve."""
+    return make_health_survey(300, random_state=0)[0], None, None
 
 
 def array():
@@ -100,6 +106,7 @@ def cases():
         "graph_pgmpy": (1, numbers, graph(ci_test=ci_tests.PgmpyTest("pearsonr"))),
         "graph_hidden": (2, mixed, graph(hidden_confounders=True, tiers=tiers)),
         "graph_hidden_refined": (2, numbers, graph(hidden_confounders=True, refine=True)),
+        "graph_real": (2, survey, graph(refine=True)),
         "tree": (1, mixed, tree()),
         "tree_labels": (1, labels, tree(n_init=2, effort=0.2)),
         "tree_numbers": (1, numbers, tree(max_bins=3)),

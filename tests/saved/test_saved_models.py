@@ -17,7 +17,6 @@ KEPT = [
     (name, version)
     for name, (first, *_) in cases().items()
     for version in range(first, _saving.FORMAT_VERSION + 1)
-    if (FOLDER / f"format_{version}").exists()
 ]
 
 

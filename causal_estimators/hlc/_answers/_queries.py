@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -41,8 +40,7 @@ class FittedTreeQueries(TableEstimator):
         """Encode new rows. A count or a measurement is a number, whether or not ``fit`` saw it."""
         check_is_fitted(self)
         numeric = {j: leaf for j, leaf in self._model.leaves.items() if isinstance(leaf, Numeric)}
-        labels = [None if j in numeric else each for j, each in enumerate(self._schema.labels)]
-        table = encode_table(self, replace(self._schema, labels=labels), X, y, sample_weight)
+        table = encode_table(self, self._schema, X, y, sample_weight, as_numbers=numeric)
         for j, leaf in numeric.items():
             values = table.values[j]
             if (refused := ~np.isnan(values) & ~leaf.accepts(values)).any():
