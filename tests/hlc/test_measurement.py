@@ -175,7 +175,7 @@ def test_the_profile_of_ordered_columns_is_a_line_for_each_state_from_low_to_hig
 @pytest.mark.parametrize("family", ["table", "ordinal", "count"])
 def test_new_text_among_whole_numbers_counts_as_missing_in_every_family(family):
     table = pd.DataFrame(np.random.default_rng(0).poisson(3, (200, 3)), columns=list("abc"))
-    model = HLCEstimator("latent_class", n_states=1, measurement=family).fit(table)
+    model = quick_tree(structure="latent_class", n_states=1, measurement=family).fit(table)
     with pytest.warns(UserWarning, match="'a' has categories unseen in fit.*'none'"):
         found = model.score_samples(table[:2].assign(a=["none", 2]))
     np.testing.assert_allclose(found, model.score_samples(table[:2].assign(a=[np.nan, 2])))
