@@ -96,7 +96,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if parser.parse_args(arguments).coil:
         _coil_study()
     else:
-        print("The first run compiles the kernels, which takes some seconds.\n")
+        print("The first run compiles the kernels, which takes about a minute.\n")
         _network()
         _latent_tree()
 
