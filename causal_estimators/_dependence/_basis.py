@@ -1,10 +1,9 @@
 """Each column as a short block of numbers, so that one matrix of products serves all regressions.
 
 A number or an ordered column starts with its *smooth* entries: the *lead*, which is its value or
-its normal score, then cosines of its rank and, for the tails, the square of its normal score, then
-whichever of the first two was not chosen. A
-categorical column goes on with indicators of its levels, the commonest first. A *form* is how far
-into the block a regression reads.
+its normal score; cosines of its rank; the square of its normal score, for the tails; and whichever
+of the first two was not chosen. A categorical column goes on with indicators of its levels, the
+commonest first. A *form* is how far into the block a regression reads.
 """
 
 from __future__ import annotations
