@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._runtime import bare_jit
+from .._runtime import inner
 from ._basis import WHOLE, Basis
 from ._linear import DETERMINED, dot
 
@@ -43,7 +43,7 @@ def make_room(basis: Basis, n_columns: int, most_entries: int = 2**31) -> Room:
     )
 
 
-@bare_jit
+@inner
 def centred_products(basis: Basis, room: Room, n_columns: int, n_given: int) -> tuple:
     """Fill ``room.gram`` with the products of the listed entries, about their means.
 
@@ -52,7 +52,7 @@ def centred_products(basis: Basis, room: Room, n_columns: int, n_given: int) -> 
     the number of entries, the rows' weight, the number of groups, and the grouping column or -1.
     """
     first, columns, widths, gram = basis.first, room.columns, room.widths, room.gram
-    by, n_groups, size = np.int64(-1), np.int64(1), np.int64(0)  # Literals would compile twice.
+    by, n_groups, size = -1, 1, 0
     for j in columns[:n_given]:
         if (
             basis.first_smooth[j] == basis.first_smooth[j + 1]
@@ -84,7 +84,7 @@ def centred_products(basis: Basis, room: Room, n_columns: int, n_given: int) -> 
     return size, total, n_seen, by
 
 
-@bare_jit
+@inner
 def _products(basis: Basis, room: Room, n_columns: int, size: int, by: int, n_groups: int) -> None:
     """Fill in the products, and the sums and masses by group.
 
@@ -95,7 +95,7 @@ def _products(basis: Basis, room: Room, n_columns: int, size: int, by: int, n_gr
     for j in room.columns[:n_columns]:
         bits |= basis.gap_bit[j]
         n_gaps += (basis.first_gap[j + 1] - basis.first_gap[j]) * (basis.gap_bit[j] == 0)
-    stored, n_rows, subtract = basis.gap_grams[bits], np.int64(0), True
+    stored, n_rows, subtract = basis.gap_grams[bits], 0, True
     if n_gaps or not len(stored):
         n_rows, subtract = _list_rows(basis, room, n_columns)
     for a in range(size):
@@ -110,7 +110,7 @@ def _products(basis: Basis, room: Room, n_columns: int, size: int, by: int, n_gr
         _add_rows(basis, room, n_columns, size, by, n_rows, -1.0 if subtract else 1.0)
 
 
-@bare_jit
+@inner
 def _list_rows(basis: Basis, room: Room, n_columns: int) -> tuple[int, bool]:
     """List the rows to subtract from the stored products, or else (False) the complete rows."""
     rows, lacking, n_rows = room.rows, room.lacking, 0
@@ -132,7 +132,7 @@ def _list_rows(basis: Basis, room: Room, n_columns: int) -> tuple[int, bool]:
     return n_rows, subtract
 
 
-@bare_jit
+@inner
 def _add_rows(
     basis: Basis, room: Room, n_columns: int, size: int, by: int, n_rows: int, sign: float
 ) -> None:
@@ -152,7 +152,7 @@ def _add_rows(
                 room.gram[a, b] += dot(weighted, block[b])
 
 
-@bare_jit
+@inner
 def _read_rows(basis: Basis, room: Room, n_columns: int, rows: np.ndarray) -> None:
     """Fill ``room.block`` with the listed entries of a chunk of rows."""
     a = 0

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._runtime import bare_jit, popcount
+from .._runtime import bare_jit, inner, popcount
 from .._table import Table
 
 # Past about this many cells, a pass over the rows beats one over bit sets for each cell.
@@ -110,7 +110,7 @@ def make_cells(counter: Counter) -> Cells:
     )
 
 
-@bare_jit
+@inner
 def count_cells(counter: Counter, x: int, y: int, given: np.ndarray, found: Cells) -> int:
     """Fill ``found`` with the table of x by y in each stratum, and return its number of cells.
 
@@ -128,7 +128,7 @@ def count_cells(counter: Counter, x: int, y: int, given: np.ndarray, found: Cell
     return _count_by_sort(counter, x, y, given, found)
 
 
-@bare_jit
+@inner
 def _count_by_bits(counter: Counter, x: int, y: int, given: np.ndarray, found: Cells) -> int:
     bits, masks, cells, counts = counter.bits, found.masks, found.codes, found.places
     n_words, everything = bits.shape[1], bits[len(bits) - 1]
@@ -180,7 +180,7 @@ def _count_by_bits(counter: Counter, x: int, y: int, given: np.ndarray, found: C
     return n_cells
 
 
-@bare_jit
+@inner
 def _count_by_scan(counter: Counter, x: int, y: int, given: np.ndarray, found: Cells) -> int:
     keys, gaps, dense, cells = found.keys[0], found.keys[1], found.dense, found.codes
     n_rows, size = len(keys), 1
@@ -210,7 +210,7 @@ def _count_by_scan(counter: Counter, x: int, y: int, given: np.ndarray, found: C
     return n_cells
 
 
-@bare_jit
+@inner
 def _count_by_sort(counter: Counter, x: int, y: int, given: np.ndarray, found: Cells) -> int:
     codes, cells = counter.codes, found.codes
     rows, spare, n_rows = found.keys[0], found.keys[1], codes.shape[1]

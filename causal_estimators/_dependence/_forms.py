@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from .._runtime import bare_jit
+from .._runtime import inner
 from ._additive import Room, centred_products
 from ._basis import LINE, Basis
 from ._linear import eliminate, regress
@@ -16,7 +16,7 @@ IMPOSSIBLE = -1e100
 _RIDGE = 1e-9
 
 
-@bare_jit
+@inner
 def additive_bic(
     basis: Basis, room: Room, child: int, parents: np.ndarray, forms: np.ndarray
 ) -> float:
@@ -53,7 +53,7 @@ def additive_bic(
     return -(n_rows * log_variance + n_parameters * log_n + skew * (log_n + 6) ** 1.5 / 3) / 2
 
 
-@bare_jit
+@inner
 def simplify_forms(
     basis: Basis, room: Room, child: int, parents: np.ndarray, forms: np.ndarray
 ) -> float:

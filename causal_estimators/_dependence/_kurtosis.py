@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._runtime import bare_jit
+from .._runtime import bare_jit, inner
 from .._table import Table
 from ._basis import CURVE, LINE, MAX_INDICATORS, Basis
 from ._counting import level_masses
@@ -26,7 +26,7 @@ def fill_kurtosis(basis: Basis, table: Table) -> None:
             basis.kurtosis[j] = of_lead, of_curve, max(of_curve, basis.kurtosis[j, LINE])
 
 
-@bare_jit
+@inner
 def label_kurtosis(masses: np.ndarray) -> float:
     """Return the kurtosis of a column's indicators, from the weight of each level."""
     total = inverses = k = 0.0

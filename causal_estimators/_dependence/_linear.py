@@ -7,13 +7,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .._runtime import bare_jit, jit
+from .._runtime import bare_jit, inner, jit
 from .._table import MISSING, Table
 
 # The share of a column's variance that others may leave unexplained and still determine it.
 DETERMINED = 1e-10
 # Sums may be taken in any order, which lets them use vector instructions.
-ANY_ORDER: dict = {"fastmath": {"reassoc", "contract"}, "_nrt": False}
+ANY_ORDER: dict = {"fastmath": {"reassoc", "contract"}}
 
 
 def scaled_values(table: Table) -> np.ndarray:
@@ -60,7 +60,7 @@ def stratify(
     return rows, np.flatnonzero(fresh)
 
 
-@jit(**ANY_ORDER)
+@inner(**ANY_ORDER)
 def dot(a: np.ndarray, b: np.ndarray) -> float:
     total = 0.0
     for i in range(len(a)):
@@ -110,7 +110,7 @@ def products(block: np.ndarray) -> np.ndarray:
     return gram
 
 
-@bare_jit
+@inner
 def gather(gram: np.ndarray, index: np.ndarray, out: np.ndarray) -> None:
     """Copy the lower triangle of some rows and columns of a symmetric matrix."""
     for a in range(len(index)):
@@ -119,7 +119,7 @@ def gather(gram: np.ndarray, index: np.ndarray, out: np.ndarray) -> None:
             out[a, b] = row[np.uintp(index[b])]
 
 
-@jit(**ANY_ORDER)
+@inner(**ANY_ORDER)
 def eliminate(gram: np.ndarray, size: int, n_given: int) -> int:
     """Regress each of ``size`` columns on those of the first ``n_given`` that come before it.
 
@@ -145,7 +145,7 @@ def eliminate(gram: np.ndarray, size: int, n_given: int) -> int:
     return rank
 
 
-@bare_jit
+@inner
 def solve_slopes(gram: np.ndarray, a: int, n_given: int) -> None:
     """After ``eliminate``, turn row a into its slopes on the given columns themselves."""
     for b in range(n_given - 1, 0, -1):
@@ -156,7 +156,13 @@ def solve_slopes(gram: np.ndarray, a: int, n_given: int) -> None:
 def regress(gram: np.ndarray, n_given: int) -> tuple[np.ndarray, int]:
     """Return the slopes of the other columns on the first ``n_given``, and the rank of those."""
     gram = np.array(gram, dtype=float, order="C")
+    rank = _solve(gram, n_given)
+    return gram[n_given:, :n_given].T, rank
+
+
+@bare_jit
+def _solve(gram: np.ndarray, n_given: int) -> int:
     rank = eliminate(gram, len(gram), n_given)
     for a in range(n_given, len(gram)):
         solve_slopes(gram, a, n_given)
-    return gram[n_given:, :n_given].T, rank
+    return rank

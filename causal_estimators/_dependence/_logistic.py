@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from .._runtime import jit
+from .._runtime import inner, jit
 from ._linear import centre, dot, eliminate, products, solve_slopes
 
 # A weak prior on the slopes, so that classes which do not overlap still have a fit.
@@ -45,7 +45,7 @@ def association(
     return statistic, dof
 
 
-@jit
+@inner(_nrt=True)
 def _renumber(codes: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, int]:
     """Number the classes that occur in these rows from 0."""
     largest = 0
@@ -61,7 +61,7 @@ def _renumber(codes: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, int]:
     return classes, n_classes
 
 
-@jit
+@inner(_nrt=True)
 def _design(
     block: np.ndarray, gram: np.ndarray, rank: int, w: np.ndarray, total: float
 ) -> np.ndarray:
@@ -77,7 +77,7 @@ def _design(
     return design
 
 
-@jit
+@inner(_nrt=True)
 def _chances(design: np.ndarray, w: np.ndarray, classes: np.ndarray, n_classes: int) -> np.ndarray:
     """Fit a multinomial logistic regression, and return each class's chance in each row.
 
@@ -115,7 +115,7 @@ def _chances(design: np.ndarray, w: np.ndarray, classes: np.ndarray, n_classes: 
     return chances
 
 
-@jit
+@inner(_nrt=True)
 def _softmax(design: np.ndarray, slopes: np.ndarray, chances: np.ndarray) -> None:
     for i in range(design.shape[1]):
         largest, total = -math.inf, 0.0
@@ -131,7 +131,7 @@ def _softmax(design: np.ndarray, slopes: np.ndarray, chances: np.ndarray) -> Non
             chances[k, i] /= total
 
 
-@jit
+@inner(_nrt=True)
 def _step(system: np.ndarray, rate: float, slopes: np.ndarray) -> float:
     """Move the slopes, and return the squared Newton decrement. The last row is the gradient."""
     size, gain, length = len(slopes), 0.0, 0.0
@@ -146,7 +146,7 @@ def _step(system: np.ndarray, rate: float, slopes: np.ndarray) -> float:
     return gain
 
 
-@jit
+@inner(_nrt=True)
 def _pearson_ratio(
     w: np.ndarray, x: np.ndarray, p: np.ndarray, y: np.ndarray, q: np.ndarray
 ) -> float:

@@ -7,6 +7,7 @@ from collections.abc import Container
 
 import numpy as np
 
+from .._runtime import bare_jit
 from .._table import Table
 from ._additive import Room, centred_products, make_room
 from ._basis import CURVE, LINE, MAX_ENTRIES, N_COSINES, WHOLE, Basis, make_basis, with_gap_products
@@ -85,11 +86,20 @@ def _explained(
     own, n_given = basis.first_smooth[column + 1] - basis.first_smooth[column], len(others)
     room.columns[:n_given], room.widths[:n_given] = others, basis.width[others, CURVE]
     room.columns[n_given], room.widths[n_given] = column, own
-    size, n_rows, _, _ = centred_products(basis, room, n_given + 1, 0)
-    block = room.gram[size - own : size, size - own : size]
-    total = block.copy()
-    n_slopes = eliminate(room.gram, size, size - own)
-    return total, total - block, max(n_rows, 1.0), n_slopes
+    total = np.zeros((own, own))
+    size, n_rows, n_slopes = _regress_last(basis, room, n_given + 1, total)
+    explained = total - np.tril(room.gram[size - own : size, size - own : size])
+    return total, explained, max(n_rows, 1.0), n_slopes
+
+
+@bare_jit
+def _regress_last(basis: Basis, room: Room, n_columns: int, total: np.ndarray) -> tuple:
+    size, n_rows, _, _ = centred_products(basis, room, n_columns, 0)
+    start = size - len(total)
+    for a in range(len(total)):
+        for b in range(a + 1):
+            total[a, b] = room.gram[start + a, start + b]
+    return size, n_rows, eliminate(room.gram, size, start)
 
 
 def _has_wild_values(basis: Basis, column: int) -> bool:

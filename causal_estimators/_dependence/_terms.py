@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import ndtr
 
+from .._runtime import bare_jit
 from .._table import Table
 from ._additive import make_room
 from ._basis import (
@@ -28,6 +29,7 @@ from ._reading import fit_basis
 
 _N_KNOTS = 13
 _FAR = 1e100
+_simplify_forms = bare_jit(simplify_forms)
 
 
 class Scale:
@@ -98,7 +100,7 @@ class Terms:
         forms = np.full(len(parents), LINE if self.plain else WHOLE)
         if not self.plain and self.ranked[list(parents)].any():
             room = make_room(self._basis, len(parents) + 1)
-            simplify_forms(self._basis, room, child, np.array(parents), forms)
+            _simplify_forms(self._basis, room, child, np.array(parents), forms)
         return dict(zip(parents, forms.tolist(), strict=True))
 
     def smooth(self, column: int, form: int, cells: np.ndarray) -> np.ndarray | None:

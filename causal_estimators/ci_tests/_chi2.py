@@ -6,10 +6,10 @@ import math
 
 import numpy as np
 
-from .._runtime import jit
+from .._runtime import inner, jit
 
 
-@jit
+@inner
 def chi2_log_sf(statistic: float, dof: float) -> float:
     """Return log P(chi-square with ``dof`` > statistic); 0 if there is no degree of freedom."""
     if dof <= 0 or statistic <= 0:

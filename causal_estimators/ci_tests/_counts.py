@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._dependence._counting import Cells, Counter, count_cells, make_cells, make_counter
-from .._runtime import bare_jit, jit, public
+from .._runtime import bare_jit, inner, jit, public
 from .._table import Table
 from ._base import UNINFORMATIVE, Batch, BoundTest, CITest, refuse_columns
 from ._chi2 import chi2_log_sf
@@ -101,14 +101,14 @@ def _tabulate_n_log_n(largest: int, scale: float) -> np.ndarray:
     return table
 
 
-@bare_jit
+@inner
 def _n_log_n(n: float, scale: float, table: np.ndarray) -> int:
     if n < len(table) and n == int(n):
         return table[np.uint32(n)]
     return int(n * math.log(n) * scale)
 
 
-@bare_jit
+@inner
 def table_statistic(
     found: Cells, n_cells: int, margins: np.ndarray, pearson: bool, logs: Logs
 ) -> tuple[float, int]:

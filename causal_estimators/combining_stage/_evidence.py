@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._runtime import jit
+from .._runtime import inner
 from .._saving import State
 
 UNTESTED = -1
@@ -80,7 +80,7 @@ class Evidence:
         return self.size, self.start, self.members
 
 
-@jit(inline="always")
+@inner
 def in_set(
     node: int, x: int, y: int, size: np.ndarray, start: np.ndarray, members: np.ndarray
 ) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 from ..._dependence._additive import Room, centred_products
 from ..._dependence._basis import CURVE, LINE, WHOLE, Basis
 from ..._dependence._linear import ANY_ORDER, eliminate, solve_slopes
-from ..._runtime import bare_jit, jit
+from ..._runtime import inner
 from .._base import UNINFORMATIVE
 from ._tails import combine, log_tail
 
@@ -44,7 +44,7 @@ def make_work(basis: Basis) -> Work:
     )
 
 
-@bare_jit
+@inner
 def test_by_regression(
     basis: Basis, x: int, y: int, given: np.ndarray, log_alpha: float, room: Room, work: Work
 ) -> float:
@@ -91,7 +91,7 @@ def test_by_regression(
     return log_p
 
 
-@bare_jit
+@inner
 def _log_p(work: Work, inflation: float) -> float:
     for q in range(len(work.shares)):
         if work.shares[q] > 0:
@@ -102,7 +102,7 @@ def _log_p(work: Work, inflation: float) -> float:
     return combine(work.log_ps, work.shares)
 
 
-@bare_jit
+@inner
 def _canonical(gram: np.ndarray, start: int, d_x: int, d_y: int, work: Work) -> tuple:
     """Make the residuals of x's entries orthogonal, and then those of y's.
 
@@ -126,7 +126,7 @@ def _canonical(gram: np.ndarray, start: int, d_x: int, d_y: int, work: Work) -> 
     return first, second
 
 
-@bare_jit
+@inner
 def _inflation(
     basis: Basis, room: Room, n_given: int, start: int, d_x: int, by: int, scratch: np.ndarray
 ) -> float:
@@ -165,7 +165,7 @@ def _inflation(
     return _product_spread(scratch[0], scratch[1], weights)
 
 
-@bare_jit
+@inner
 def _subtract(basis: Basis, column: int, slopes: np.ndarray, out: np.ndarray) -> None:
     n_smooth = basis.first_smooth[column + 1] - basis.first_smooth[column]
     for k in range(min(n_smooth, len(slopes))):
@@ -179,7 +179,7 @@ def _subtract(basis: Basis, column: int, slopes: np.ndarray, out: np.ndarray) ->
             out[row] -= slopes[entry] if entry < len(slopes) else 0.0
 
 
-@jit(**ANY_ORDER)
+@inner(**ANY_ORDER)
 def _product_spread(u: np.ndarray, v: np.ndarray, w: np.ndarray) -> float:
     n = uu = vv = uv = uuvv = 0.0
     for i in range(len(w)):

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..._dependence._counting import Cells, Counter, count_cells
 from ..._dependence._kurtosis import label_kurtosis
-from ..._runtime import bare_jit
+from ..._runtime import inner
 from .._base import UNINFORMATIVE
 from .._chi2 import chi2_log_sf
 from .._counts import Logs, table_statistic
@@ -56,7 +56,7 @@ def make_sums(n_levels: int) -> Sums:
     )
 
 
-@bare_jit
+@inner
 def test_by_strata(
     counter: Counter,
     logs: Logs,
@@ -69,7 +69,7 @@ def test_by_strata(
 ) -> float:
     """Return the log p-value."""
     n_cells = count_cells(counter, x, y, given, found)
-    deviance, dof = table_statistic(found, n_cells, sums.margins, np.bool_(False), logs)
+    deviance, dof = table_statistic(found, n_cells, sums.margins, False, logs)
     if not dof:
         return UNINFORMATIVE
     r, c, log_ps, shares = counter.n_levels[x], counter.n_levels[y], sums.log_ps, sums.shares
@@ -106,7 +106,7 @@ def test_by_strata(
     return combine(log_ps, shares)
 
 
-@bare_jit
+@inner
 def _pool_strata(found: Cells, n_cells: int, u: np.ndarray, v: np.ndarray, sums: Sums) -> tuple:
     """Fill ``sums``; return the rows in which both vary, and the log p of Pearson's statistic."""
     cells, counts, margins, levels = found.codes, found.counts, sums.margins, sums.levels
@@ -153,7 +153,7 @@ def _pool_strata(found: Cells, n_cells: int, u: np.ndarray, v: np.ndarray, sums:
     return n_rows, chi2_log_sf(pearson / scale, mean / scale)
 
 
-@bare_jit
+@inner
 def _expect(
     rows: np.ndarray, columns: np.ndarray, u: np.ndarray, v: np.ndarray, n: float, sums: Sums
 ) -> tuple:
@@ -183,7 +183,7 @@ def _expect(
     return inverse_x, inverse_y
 
 
-@bare_jit
+@inner
 def _pearson_moments(n: float, r: int, c: int, inverse_x: float, inverse_y: float) -> tuple:
     """Return the mean and variance of Pearson's statistic over all pairings (Haldane; Dawson)."""
     if n <= 3:

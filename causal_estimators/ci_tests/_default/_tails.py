@@ -6,12 +6,12 @@ import math
 
 import numpy as np
 
-from ..._runtime import bare_jit
+from ..._runtime import inner
 from .._base import UNINFORMATIVE
 from .._chi2 import chi2_log_sf
 
 
-@bare_jit
+@inner
 def log_tail(statistic: float, dof: float, excess: float) -> float:
     """Return the log p-value of a sum of ``dof`` squares whose variance is ``2 dof + excess``.
 
@@ -25,7 +25,7 @@ def log_tail(statistic: float, dof: float, excess: float) -> float:
     return chi2_log_sf(statistic, dof)
 
 
-@bare_jit
+@inner
 def combine(log_ps: np.ndarray, shares: np.ndarray) -> float:
     """Return the log p-value of the most surprising test, each having its share of the level.
 

@@ -10,7 +10,7 @@ import numpy as np
 from ..._dependence._additive import Room, make_room
 from ..._dependence._basis import CURVE, LINE, Basis
 from ..._dependence._forms import additive_bic, negentropy, simplify_forms
-from ..._runtime import bare_jit
+from ..._runtime import bare_jit, inner
 from ...graph._marks import Marks
 
 # With skewed noise, a regression against the causal direction bends, so free curves would reverse
@@ -90,7 +90,7 @@ def _pair_gains(
                 gains[child, slot] = additive_bic(basis, room, child, parent, forms) - alone
 
 
-@bare_jit
+@inner
 def additive_score(scorer: AdditiveScorer, child: int, parents: np.ndarray) -> float:
     for i in range(len(parents)):
         scorer.forms[i] = scorer.widest[child, parents[i]]

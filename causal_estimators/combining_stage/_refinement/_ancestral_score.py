@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._runtime import bare_jit, jit, popcount
+from ..._runtime import inner, popcount
 from ...graph._marks import ARROW, TAIL
 from ._order_search import MAX_CANDIDATES
 from ._scores import Scorer, TableScorer, family_score
@@ -22,7 +22,7 @@ _MAX_DISTRICT, _MAX_HEADS = 32, 32
 # In nats. Of two graphs that fit alike, the one with fewer hidden causes is quicker to score.
 _TWO_HEADS_COST = 0.5
 # Passing the scorer's many arrays to a function costs more than most of these functions do.
-inlined = jit(_nrt=False, forceinline=True, no_cpython_wrapper=True)
+inlined = inner(forceinline=True)
 
 
 class Ancestral(NamedTuple):
@@ -76,7 +76,7 @@ def make_scratch(scorer: Scorer, n_nodes: int, rng: np.random.Generator) -> Scra
     return Scratch(*parts)
 
 
-@bare_jit
+@inner
 def penalised_score(scorer: Scorer, child: int, parents: np.ndarray) -> float:
     """Charge half of an edge's prior cost: only pairs with a common neighbour are on offer."""
     return family_score(scorer, child, parents) - scorer.edge_penalty / 2 * len(parents)

@@ -66,8 +66,7 @@ def refine_mag(
     for a, others in enumerate(dag.at):
         graph.degree[a], near[a, : len(others)] = len(others), sorted(others)
         graph.at[a, list(others)] = list(others.values())
-    parents = (np.array(sorted(each), dtype=np.int64) for each in dag.parents)
-    score = np.array([penalised_score(scorer, *family) for family in enumerate(parents)])
+    score = np.full(n, np.nan)
     allowed, required = map(np.ascontiguousarray, (knowledge.allowed, knowledge.required))
     flags, lists = np.zeros((2, n), dtype=bool), np.zeros((2, n + 6), dtype=np.int64)
     changes = np.zeros((3, 4), dtype=np.int64)
@@ -75,6 +74,7 @@ def refine_mag(
         allowed, required, score, score.copy(), flags[0], flags[1], lists[0], lists[1], changes
     )
     room, n_arrows = make_scratch(scorer, n, rng), np.zeros((n, n), dtype=np.uint8)
+    _walk(scorer, graph, room, chain, np.empty((0, 6)), 0.0, n_arrows.copy())
     best_score, best = score.sum(), graph.at.copy()
     for temperature in _TEMPERATURES * _N_ROUNDS:
         draws = rng.random((_MOVES_PER_EDGE * len(edges), 6))
@@ -226,6 +226,13 @@ def _walk(
     n_arrows: np.ndarray,
 ) -> None:
     """Make one Metropolis step for each row of uniform draws; then count the graph's arrows."""
+    for node in range(len(chain.score)):
+        if np.isnan(chain.score[node]):  # At the start, each node is a district of its own.
+            n_parents = 0
+            for a in graph.near[node, : graph.degree[node]]:
+                room.family[n_parents] = a
+                n_parents += graph.at[node, a] == TAIL
+            chain.score[node] = penalised_score(scorer, node, room.family[:n_parents])
     for step in range(len(draws)):
         draw = draws[step]
         n_changes = _propose(graph, chain, draw)

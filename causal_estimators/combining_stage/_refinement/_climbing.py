@@ -12,7 +12,7 @@ from ...graph._equivalence import extension, extension_order
 from ...graph._marks import Marks, edges_of
 from .._knowledge import Knowledge
 from ._imputation import impute
-from ._order_search import MAX_CANDIDATES, TIE, Space, State, grow_shrink, make_cache, move, settle
+from ._order_search import MAX_CANDIDATES, NO_JUMP, TIE, UNCHOSEN, Space, State, make_cache, settle
 from ._scores import AdditiveScorer, Scorer, TableScorer, make_scorer
 
 _MOST_ASSOCIATED = 30
@@ -80,22 +80,18 @@ def _search_orders(
     order = np.array(extension_order(start))
     place = np.argsort(order)
     earlier = _masks(space.slot, place[:, None] > place)
-    parents, score = zip(
-        *(grow_shrink(scorer, space, cache, v, earlier[v]) for v in range(n_nodes)), strict=True
-    )
-    state = State(order, earlier, np.array(parents), np.array(score))
+    state = State(order, earlier, np.full(n_nodes, UNCHOSEN), np.zeros(n_nodes))
     dirty = np.ones(n_nodes, dtype=bool)
 
-    def climb() -> None:
-        while not settle(scorer, space, cache, state, dirty, 1 + 10**8 // table.n_rows):
-            pass  # Back in Python, Ctrl-C is heard.
+    def climb(jump: int) -> None:
+        while not settle(scorer, space, cache, state, dirty, jump, 1 + 10**8 // table.n_rows):
+            jump = NO_JUMP  # Back in Python, Ctrl-C is heard.
 
-    climb()
+    climb(NO_JUMP)
     jumps, n_fruitless = rng.permutation(2 * n_nodes).tolist(), 0
     for jump in islice(cycle(jumps), max(n_nodes // 2, _MIN_JUMPS[type(scorer)])):
         before = State(*(array.copy() for array in state))
-        move(scorer, space, cache, state, dirty, jump // 2, jump % 2 * n_nodes)
-        climb()
+        climb(jump)
         gain = (state.score - before.score).sum()
         state, n_fruitless = before if gain < -TIE else state, 0 if gain > TIE else n_fruitless + 1
         if n_fruitless == len(jumps):

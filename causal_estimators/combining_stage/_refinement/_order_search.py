@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._runtime import bare_jit, popcount
+from ..._runtime import bare_jit, inner, popcount
 from ._scores import Scorer, family_score
 
 MAX_CANDIDATES = 62
 # Differences below this are rounding: Markov equivalent orders score the same.
 TIE = 1e-6
+UNCHOSEN = NO_JUMP = -1
 # The fields of a cached family.
 _NODE, _PARENTS, _TRIED, _BETTER, _SHRUNK = range(5)
 _MOST_NEW_FAMILIES = 2 * MAX_CANDIDATES**2
@@ -59,7 +60,7 @@ def make_cache(n_nodes: int) -> Cache:
     )
 
 
-@bare_jit
+@inner
 def _bucket(buckets: np.ndarray, families: np.ndarray, node: int, parents: int) -> int:
     """Return the bucket that holds this family, or the empty one where it belongs."""
     key = (
@@ -77,7 +78,7 @@ def _bucket(buckets: np.ndarray, families: np.ndarray, node: int, parents: int) 
     return bucket
 
 
-@bare_jit
+@inner
 def _family(scorer: Scorer, space: Space, cache: Cache, node: int, parents: int) -> int:
     """Return the family's row in the cache, scoring it if it is new."""
     bucket = _bucket(cache.buckets, cache.families, node, parents)
@@ -99,7 +100,7 @@ def _family(scorer: Scorer, space: Space, cache: Cache, node: int, parents: int)
     return int(cache.buckets[bucket]) - 1
 
 
-@bare_jit
+@inner
 def grow_shrink(
     scorer: Scorer, space: Space, cache: Cache, node: int, allowed: int
 ) -> tuple[int, float]:
@@ -140,7 +141,7 @@ def grow_shrink(
     return families[best, _PARENTS], scores[best]
 
 
-@bare_jit
+@inner
 def _best_place(
     scorer: Scorer, space: Space, cache: Cache, state: State, here: int, target: int
 ) -> int:
@@ -171,7 +172,7 @@ def _best_place(
     return best
 
 
-@bare_jit
+@inner
 def move(
     scorer: Scorer,
     space: Space,
@@ -209,16 +210,31 @@ def move(
 
 @bare_jit
 def settle(
-    scorer: Scorer, space: Space, cache: Cache, state: State, dirty: np.ndarray, max_new: int
+    scorer: Scorer,
+    space: Space,
+    cache: Cache,
+    state: State,
+    dirty: np.ndarray,
+    jump: int,
+    max_new: int,
 ) -> bool:
-    """Move dirty nodes until none is left (True) or ``max_new`` families have been scored."""
+    """Move dirty nodes until none is left (True) or ``max_new`` families have been scored.
+
+    A ``jump`` of 2 v or 2 v + 1 first sends node v to the front or the back.
+    """
     stop, again = cache.used[1] + max_new, True
+    for node in range(len(dirty)):
+        if state.parents[node] == UNCHOSEN:
+            chosen = grow_shrink(scorer, space, cache, node, state.earlier[node])
+            state.parents[node], state.score[node] = chosen
+    if jump != NO_JUMP:
+        move(scorer, space, cache, state, dirty, jump // 2, jump % 2 * len(dirty))
     while again:
         again = False
         for node in range(len(dirty)):
             if dirty[node]:
                 if cache.used[1] > stop:
                     return False
-                move(scorer, space, cache, state, dirty, node, np.int64(-1))
+                move(scorer, space, cache, state, dirty, node, -1)
                 again = True
     return True

@@ -5,14 +5,13 @@ from __future__ import annotations
 import math
 from functools import cache
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
-from numba.extending import overload
 
 from ..._dependence._basis import FEW_ENTRIES, LINE, Basis, is_ranked, level_places
 from ..._dependence._linear import regress
 from ..._dependence._reading import fit_basis
+from ..._runtime import stand_for
 from ..._table import Table
 from ...graph._marks import Marks
 from ._additive_score import AdditiveScorer, additive_score, make_additive_scorer
@@ -32,15 +31,8 @@ def family_score(scorer: Scorer, child: int, parents: np.ndarray) -> float:
     return _SCORES[type(scorer)](scorer, child, parents)
 
 
-@overload(family_score, jit_options={"_nrt": False, "forceinline": True})  # type: ignore
-def _compile_family_score(scorer: Any, child: Any, parents: Any) -> Any:
-    """Pick the score when the search is compiled, so that the other costs nothing."""
-    score = _SCORES[scorer.instance_class]
-
-    def chosen(scorer: Any, child: Any, parents: Any) -> Any:
-        return score(scorer, child, parents)
-
-    return chosen
+# Picked when a search is compiled, so that the other score costs nothing.
+stand_for(family_score, lambda scorer, *_: _SCORES[scorer.instance_class])
 
 
 def check_size(table: Table) -> None:

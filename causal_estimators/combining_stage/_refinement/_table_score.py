@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._dependence._counting import Cells, Counter, count_cells, make_cells, make_counter
-from ..._runtime import bare_jit
+from ..._runtime import inner
 from ..._table import Table
 
 _LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
@@ -28,7 +28,7 @@ def make_table_scorer(table: Table, edge_penalty: float) -> TableScorer:
     return TableScorer(counter, make_cells(counter), table.weights.sum(), edge_penalty)
 
 
-@bare_jit
+@inner
 def table_score(scorer: TableScorer, child: int, parents: np.ndarray) -> float:
     """Return the log evidence of the family's table less that of its parents' table."""
     counter, cells, counts = scorer.counter, scorer.cells.codes, scorer.cells.counts
@@ -55,7 +55,7 @@ def table_score(scorer: TableScorer, child: int, parents: np.ndarray) -> float:
     return score
 
 
-@bare_jit
+@inner
 def _log_gamma(z: float) -> float:
     """Return log Gamma(z) by Stirling's series, to 1e-10 and four times as fast as the library."""
     shift = 0.0
@@ -67,7 +67,7 @@ def _log_gamma(z: float) -> float:
     return (z - 0.5) * math.log(z) - z + _LOG_ROOT_TWO_PI + series - shift
 
 
-@bare_jit
+@inner
 def _log_rise(prior: float, n_rows: float) -> float:
     """Return log Gamma(prior + n_rows) - log Gamma(prior), also where the two would cancel."""
     if prior > 1e6 * n_rows:

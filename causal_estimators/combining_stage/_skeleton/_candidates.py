@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._runtime import bare_jit
+from ..._runtime import bare_jit, inner
 from ...ci_tests._base import Batch
 from .._evidence import in_set
 
@@ -66,7 +66,7 @@ class Candidates:
         return Batch(x, y, starts, sets[: starts[-1]]), skipped
 
 
-@bare_jit
+@inner
 def _pool(near: Neighbourhood, x: int, y: int, pool: np.ndarray, rest: np.ndarray) -> tuple:
     """List the neighbours of x that might separate it from y; return how many pass, and in all.
 

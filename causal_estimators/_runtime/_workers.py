@@ -1,4 +1,4 @@
-"""How code is compiled and how work is spread over workers."""
+"""How work is spread over workers."""
 
 from __future__ import annotations
 
@@ -8,71 +8,9 @@ import platform
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
-import numba
 from joblib import Parallel, delayed, effective_n_jobs, parallel_config
-from numba.extending import intrinsic
-
-_Function = TypeVar("_Function", bound=Callable[..., Any])
-_Class = TypeVar("_Class", bound=type)
-_NO_JIT = getattr(numba.config, "DISABLE_JIT", False)
-
-
-def jit(function: _Function | None = None, **options: Any) -> Any:
-    """Compile a kernel that releases the GIL, caching it on disk where that is possible."""
-    if function is None:
-        return lambda function: jit(function, **options)
-    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, **options}
-    try:
-        return numba.njit(cache=True, **options)(function)
-    except RuntimeError:  # No cache folder is writable.
-        return numba.njit(**options)(function)
-
-
-def bare_jit(function: _Function) -> Any:
-    """Compile a kernel that allocates nothing, and so need not count references to arrays."""
-    return jit(function, _nrt=False)
-
-
-@intrinsic
-def _ctpop(typing_context: Any, word: Any) -> Any:
-    return numba.int64(numba.uint64), lambda context, builder, _, args: builder.ctpop(args[0])
-
-
-# The number of set bits of a uint64, as one instruction inside kernels.
-popcount: Any = (lambda word: int(word).bit_count()) if _NO_JIT else _ctpop
-
-
-class _PublicPath(str):
-    """A ``__module__`` that reads as a public path, yet finds the real module in ``sys.modules``.
-
-    Pickle writes a class's ``__module__`` down, and ``inspect`` looks it up to find the source.
-    """
-
-    home: str
-
-    def __hash__(self) -> int:
-        return hash(self.home)
-
-    def __eq__(self, other: object) -> bool:
-        return other in (str(self), self.home)
-
-    def __reduce__(self) -> tuple:
-        return str, (str(self),)
-
-
-def public(module: str) -> Callable[[_Class], _Class]:
-    """Make a class pickle under its public import path, so that its own module may move."""
-
-    def rename(cls: _Class) -> _Class:
-        path, line = _PublicPath(module), vars(cls).get("__firstlineno__")
-        path.home, cls.__module__ = cls.__module__, path
-        if line:  # Python 3.13 needs it to find the source, and forgets it on renaming.
-            cls.__firstlineno__ = line  # type: ignore[attr-defined]
-        return cls
-
-    return rename
 
 
 def in_threads(function: Callable[[int], Any], n_items: int, n_jobs: int | None) -> list[Any]:

@@ -1,0 +1,7 @@
+"""How code is compiled, spread over workers and named in pickles."""
+
+from ._compiling import bare_jit, inner, jit, popcount, stand_for
+from ._public import public
+from ._workers import Workers, in_threads
+
+__all__ = ["Workers", "bare_jit", "in_threads", "inner", "jit", "popcount", "public", "stand_for"]

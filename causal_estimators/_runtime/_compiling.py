@@ -1,0 +1,112 @@
+"""Kernels, which Python calls, and their inner functions, which only kernels call."""
+
+from __future__ import annotations
+
+import hashlib
+import sys
+from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core import compiler, types
+from numba.core.codegen import JITCodeLibrary
+from numba.core.registry import cpu_target
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import intrinsic, lower_builtin
+
+_NO_JIT = getattr(numba.config, "DISABLE_JIT", False)
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+@cache
+def _stamp(module: str) -> bytes:
+    """Hash a module and those it takes code from. numba misses a callee's change in another file."""
+    names = vars(sys.modules[module])
+    functions = (each for each in names.values() if callable(each) and not isinstance(each, type))
+    homes = {getattr(each, "__module__", None) or "" for each in functions} - {module}
+    ours = sorted(home for home in homes if home.startswith("causal_estimators."))
+    own = Path(names["__file__"]).read_bytes()
+    return hashlib.sha256(b"".join([own, *map(_stamp, ours)])).digest()
+
+
+def jit(function: Callable | None = None, **options: Any) -> Any:
+    """Compile a kernel that releases the GIL, caching it on disk where that is possible."""
+    if function is None:
+        return partial(jit, **options)
+    options = {"nogil": True, **_OPTIONS, **options}
+    try:
+        kernel = numba.njit(cache=True, **options)(function)
+    except RuntimeError:  # No cache folder is writable.
+        return numba.njit(**options)(function)
+    if not _NO_JIT:
+        kernel._cache._cache_file._source_stamp = _stamp(function.__module__)
+    return kernel
+
+
+def bare_jit(function: Callable) -> Any:
+    """Compile a kernel that allocates nothing, and so need not count references to arrays."""
+    return jit(function, _nrt=False)
+
+
+class _Unoptimised(JITCodeLibrary):
+    """LLVM code that is only ever linked into a kernel, and optimised there."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+def inner(function: Callable | None = None, **options: Any) -> Any:
+    """Let kernels call a function. To Python it stays a plain, slow one.
+
+    A jitted callee would get machine code of its own, and be optimised again at each level above
+    it, which doubles the wait for a first fit. It may allocate only with ``_nrt=True``.
+    """
+    if function is None:
+        return partial(inner, **options)
+    stand_for(function, lambda *_: function, **options)
+    return function
+
+
+def stand_for(name: Callable, choose: Callable[..., Callable], **options: Any) -> None:
+    """In kernels, let ``name`` mean the inner function that is chosen for the arguments' types."""
+
+    @cache
+    def compiled(arguments: tuple) -> Any:
+        function, flags = choose(*arguments), compiler.Flags()
+        settings = {"nopython": True, "_nrt": False, **_OPTIONS, **options}
+        cpu_target.options.parse_as_flags(flags, settings)
+        flags.no_compile = flags.no_cpython_wrapper = True
+        contexts = cpu_target.typing_context, cpu_target.target_context
+        library = _Unoptimised(contexts[1].codegen(), function.__qualname__)
+        return compiler.compile_extra(*contexts, function, arguments, None, flags, {}, library)
+
+    class Typing(AbstractTemplate):
+        key = name
+
+        def generic(self, arguments: tuple, keywords: dict) -> Any:
+            return compiled(tuple(map(types.unliteral, arguments))).signature
+
+    infer_global(name, types.Function(Typing))
+
+    @lower_builtin(name, types.VarArg(types.Any))
+    def call(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        result = compiled(signature.args)
+        context.add_linking_libs([result.library])
+        return context.call_internal(builder, result.fndesc, signature, arguments)
+
+
+@intrinsic
+def _ctpop(typing_context: Any, word: Any) -> Any:
+    return numba.int64(numba.uint64), lambda context, builder, _, args: builder.ctpop(args[0])
+
+
+# The number of set bits of a uint64, as one instruction inside kernels.
+popcount: Any = (lambda word: int(word).bit_count()) if _NO_JIT else _ctpop
