@@ -2,6 +2,16 @@
 
 from ._compiling import bare_jit, inner, jit, popcount, stand_for
 from ._public import public
-from ._workers import Workers, in_threads
+from ._workers import PerThread, Workers, in_threads
 
-__all__ = ["Workers", "bare_jit", "in_threads", "inner", "jit", "popcount", "public", "stand_for"]
+__all__ = [
+    "PerThread",
+    "Workers",
+    "bare_jit",
+    "in_threads",
+    "inner",
+    "jit",
+    "popcount",
+    "public",
+    "stand_for",
+]

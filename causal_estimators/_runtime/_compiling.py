@@ -22,7 +22,7 @@ _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 @cache
 def _stamp(module: str) -> bytes:
-    """Hash a module and those it takes code from. numba misses a callee's change in another file."""
+    """Hash a module and those that it calls into, whose changes numba's cache would miss."""
     names = vars(sys.modules[module])
     functions = (each for each in names.values() if callable(each) and not isinstance(each, type))
     homes = {getattr(each, "__module__", None) or "" for each in functions} - {module}

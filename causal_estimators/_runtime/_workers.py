@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import os
 import platform
+import threading
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -19,6 +20,21 @@ def in_threads(function: Callable[[int], Any], n_items: int, n_jobs: int | None)
         return [function(i) for i in range(n_items)]
     pool = Parallel(n_threads, prefer="threads", require="sharedmem", batch_size=16)
     return pool(delayed(function)(i) for i in range(n_items))
+
+
+class PerThread:
+    """Scratch space that each thread makes for itself on its first call, and keeps."""
+
+    def __init__(self, make: Callable[..., Any], *arguments: Any):
+        self.make, self.arguments, self.local = make, arguments, threading.local()
+
+    def __call__(self) -> Any:
+        if not hasattr(self.local, "made"):
+            self.local.made = self.make(*self.arguments)
+        return self.local.made
+
+    def __reduce__(self) -> tuple:
+        return PerThread, (self.make, *self.arguments)
 
 
 # What this process holds for the fits that it serves as a worker, oldest first.

@@ -18,10 +18,10 @@ def chi2_log_sf(statistic: float, dof: float) -> float:
         return -math.inf
     a, x = dof / 2, statistic / 2
     log_front = a * math.log(x) - x - math.lgamma(a)
-    if x < a + 1:  # The series of the lower tail.
+    if x < a + 1 or log_front > -6:  # The series of the lower tail, while it leaves 12 digits.
         term = total = 1 / a
         n = a
-        while term > total * 1e-16:
+        while term > total * 1e-15:
             n += 1
             term *= x / n
             total += term
@@ -36,7 +36,7 @@ def chi2_log_sf(statistic: float, dof: float) -> float:
         d = 1 / (numerator * d + b)
         c = b + numerator / c
         fraction *= c * d
-        if abs(c * d - 1) < 1e-15:
+        if abs(c * d - 1) < 1e-13:
             break
     return log_front + math.log(fraction)
 

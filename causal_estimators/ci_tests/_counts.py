@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._dependence._counting import Cells, Counter, count_cells, make_cells, make_counter
-from .._runtime import bare_jit, inner, jit, public
+from .._runtime import PerThread, bare_jit, inner, jit, public
 from .._table import Table
 from ._base import UNINFORMATIVE, Batch, BoundTest, CITest, refuse_columns
 from ._chi2 import chi2_log_sf
@@ -81,6 +81,7 @@ class BoundCounts(BoundTest):
         self.counter, self.pearson, self.full_dof = make_counter(table), pearson, full_dof
         weighted = len(self.counter.weights) > 0
         self.seconds_per_test = 3e-7 + table.n_rows * (2e-9 if weighted else 2e-10)
+        self.cells = PerThread(make_cells, self.counter)
         total = max(table.weights.sum(), 1.0)
         scale = 2.0 ** (60 - math.ceil(math.log2(total * max(table.n_levels.max(), 64))))
         self.logs = Logs(scale, _tabulate_n_log_n(min(table.n_rows, 2**16), scale))
@@ -89,7 +90,7 @@ class BoundCounts(BoundTest):
         results = np.full(len(batch.sets), np.nan)
         margins = np.zeros((2, self.counter.n_levels.max()))
         settings = (self.pearson, self.full_dof, self.logs)
-        _run(self.counter, make_cells(self.counter), margins, *settings, *batch, log_alpha, results)
+        _run(self.counter, self.cells(), margins, *settings, *batch, log_alpha, results)
         return results
 
 

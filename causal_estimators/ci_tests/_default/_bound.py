@@ -10,7 +10,7 @@ import numpy as np
 
 from ..._dependence._additive import Room, make_room
 from ..._dependence._basis import FEW_ENTRIES, Basis, is_ranked, normal_scores
-from ..._dependence._counting import Cells, Counter, level_masses, make_cells
+from ..._dependence._counting import Cells, Counter, level_masses
 from ..._dependence._linear import complete_rows
 from ..._dependence._reading import fit_basis
 from ..._runtime import bare_jit
@@ -68,7 +68,7 @@ class _BoundDefault(BoundTest):
             results[self._short_of_rows(batch, pair, log_alpha)] = TOO_FEW_ROWS
         if counted.any():
             counter, logs = self.counts.counter, self.counts.logs
-            scratch = make_cells(counter), make_sums(self.scores.values.shape[1])
+            scratch = self.counts.cells(), make_sums(self.scores.values.shape[1])
             _run_by_strata(counter, logs, self.scores, *scratch, batch, counted, log_alpha, results)
         if not counted.all():
             basis = self.basis
