@@ -9,7 +9,7 @@ import numpy as np
 from .._dependence._basis import reordered
 from .._table import Table
 from ..graph._marks import Edge, Marks
-from ._evidence import Evidence
+from ._evidence import Evidence, blocks
 from ._knowledge import Knowledge
 from ._orientation import _pag_steps as pag_steps
 from ._orientation import _steps as steps
@@ -64,7 +64,7 @@ class Discovery:
     marks: Marks
     reasons: dict[Edge, Reason]
     evidence: Evidence
-    marginal_log_p: np.ndarray
+    log_p_with_last: np.ndarray
 
 
 def combining_stage(table: Table, skeleton: Skeleton, settings: Settings) -> Orientation:
@@ -110,10 +110,11 @@ def discover(
     names or positions.
     """
     evidence = test_marginally(tester, knowledge, by_name)
-    log_p = np.maximum(np.nan_to_num(evidence.log_p), -1e100)
-    columns = by_name[np.argsort(-np.sort(log_p).sum(axis=1)[by_name], kind="stable")]
-    tester.columns, association = columns, log_p.take(columns, 0).take(columns, 1)
-    known = evidence.relabelled(columns), knowledge.take(columns), association
-    graph = combining_stage(table, Skeleton(tester, *known, settings.pruning), settings)
-    evidence = graph.evidence.relabelled(np.argsort(columns))
-    return Discovery(*graph.relabelled(columns.tolist()), evidence, log_p)
+    with_last = evidence.association(slice(-1, None))[0]
+    totals = [np.sort(evidence.association(rows)).sum(axis=1) for rows in blocks(len(by_name))]
+    tester.columns = columns = by_name[np.argsort(-np.concatenate(totals)[by_name], kind="stable")]
+    evidence.relabel(columns)
+    skeleton = Skeleton(tester, evidence, knowledge.take(columns), settings.pruning)
+    graph = combining_stage(table, skeleton, settings)
+    evidence.relabel(np.argsort(columns))
+    return Discovery(*graph.relabelled(columns.tolist()), evidence, with_last)

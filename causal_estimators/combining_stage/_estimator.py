@@ -207,7 +207,7 @@ class CombiningStageEstimator(SelectorMixin, TableEstimator):
         self._grounds = Grounds(
             found.reasons, required, search.knowledge.left_out, tester.short_of_rows
         )
-        return found.marginal_log_p[-1]
+        return found.log_p_with_last
 
     def _select_features(self, log_p: np.ndarray) -> np.ndarray:
         *features, target = self._schema.names

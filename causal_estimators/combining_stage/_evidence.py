@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,13 @@ from .._runtime import inner
 from .._saving import State
 
 UNTESTED = -1
+_BLOCK_CELLS = 2**20
+
+
+def blocks(n_nodes: int) -> Iterator[slice]:
+    """Split the rows of a square matrix, so that no work on it needs another of its size."""
+    step = 1 + _BLOCK_CELLS // n_nodes
+    return (slice(start, start + step) for start in range(0, n_nodes, step))
 
 
 @dataclass
@@ -66,13 +74,22 @@ class Evidence:
         self.members = np.append(self.members, sets)
         for pair in ((x, y), (y, x)):
             self.separated[pair] = log_p > log_alpha
-            self.log_p[pair], self.size[pair], self.start[pair] = log_p, sets.shape[1], start
+            self.log_p[pair], self.size[pair] = log_p, sets.shape[1]
+            if sets.size:
+                self.start[pair] = start
 
-    def relabelled(self, nodes: np.ndarray) -> Evidence:
-        """Return the same evidence with ``nodes[i]`` renumbered as i."""
-        matrices = (self.separated, self.log_p, self.size, self.start)
-        separated, log_p, size, start = (m.take(nodes, 0).take(nodes, 1) for m in matrices)
-        return Evidence(separated, log_p, size, start, np.argsort(nodes)[self.members])
+    def relabel(self, nodes: np.ndarray) -> None:
+        """Renumber ``nodes[i]`` as i, in place."""
+        for matrix in (self.separated, self.log_p, self.size, self.start):
+            for rows in blocks(len(nodes)):
+                matrix[rows] = matrix[rows].take(nodes, axis=1)
+            for columns in blocks(len(nodes)):
+                matrix[:, columns] = matrix[nodes, columns]
+        self.members = np.argsort(nodes)[self.members]
+
+    def association(self, rows: slice) -> np.ndarray:
+        """Return these nodes' log p-values, made finite; 0 where there was no test."""
+        return np.fmin(self.log_p[rows], 0).clip(-1e30)
 
     @property
     def sets(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -29,7 +29,10 @@ class Knowledge:
     def take(self, columns: np.ndarray) -> Knowledge:
         node = np.argsort(columns).tolist()
         left_out = {node[a]: None if b is None else node[b] for a, b in self.left_out.items()}
-        required, forbidden = (m[columns][:, columns] for m in (self.required, self.forbidden))
+        required, forbidden = (
+            m.take(columns, 0).take(columns, 1) if m.any() else m
+            for m in (self.required, self.forbidden)
+        )
         return Knowledge(required, forbidden, left_out, self.hidden)
 
     @property

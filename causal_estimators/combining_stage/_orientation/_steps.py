@@ -14,12 +14,13 @@ from ._state import Orientation
 
 def apply_knowledge(graph: Orientation) -> None:
     """Set the directions that are required or that alone are allowed."""
-    marks, required, forced = graph.marks, graph.knowledge.required, graph.knowledge.forced
-    if not forced.any():
+    marks, required = graph.marks, graph.knowledge.required
+    if not (required.any() or graph.knowledge.forbidden.any()):
         return
+    forced = graph.knowledge.forced
     edges = [(a, b) for a, lines in enumerate(marks.lines) for b in lines if forced[a, b]]
     # Bans can force a cycle, and then its weakest edge has to go.
-    log_p = np.nan_to_num(graph.evidence.log_p)
+    log_p = {edge: np.nan_to_num(graph.evidence.log_p[edge]) for edge in edges}
     for a, b in sorted(edges, key=lambda edge: (not required[edge], log_p[edge], edge)):
         if marks.may_orient(a, b):
             marks.orient(a, b)

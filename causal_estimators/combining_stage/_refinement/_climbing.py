@@ -10,6 +10,7 @@ from ..._dependence._basis import Basis
 from ..._table import MISSING, Table
 from ...graph._equivalence import extension, extension_order
 from ...graph._marks import Marks, edges_of
+from .._evidence import blocks
 from .._knowledge import Knowledge
 from ._imputation import impute
 from ._order_search import MAX_CANDIDATES, NO_JUMP, TIE, UNCHOSEN, Space, State, make_cache, settle
@@ -46,19 +47,16 @@ def _search_space(start: Marks, marginal_log_p: np.ndarray, knowledge: Knowledge
     n_nodes = len(marginal_log_p)
     adjacent = start.to_matrix()
     adjacent |= adjacent.T
-    spouses = np.zeros_like(adjacent)
-    for node, near in enumerate(start.adjacent):
-        spouses[node] = adjacent[list(near)].any(axis=0)
-    rank = np.argsort(np.argsort(marginal_log_p, kind="stable"))
-    priority = np.select(
-        [knowledge.required.T, ~knowledge.allowed.T, adjacent, spouses, rank < _MOST_ASSOCIATED],
-        [0, 9, 1, 2, 3],
-        9,
-    )
-    candidates = np.ascontiguousarray(np.argsort(priority * n_nodes + rank)[:, :MAX_CANDIDATES])
-    nodes, slots = np.nonzero(np.take_along_axis(priority, candidates, axis=1) < 9)
-    slot = np.full((n_nodes, n_nodes), -1, dtype=np.int8)
-    slot[nodes, candidates[nodes, slots]] = slots
+    allowed, slot = knowledge.allowed, np.full((n_nodes, n_nodes), -1, dtype=np.int8)
+    candidates = np.empty((n_nodes, min(n_nodes, MAX_CANDIDATES)), dtype=np.int64)
+    for rows in blocks(n_nodes):
+        spouses = np.array([adjacent[list(near)].any(axis=0) for near in start.adjacent[rows]])
+        rank = np.argsort(np.argsort(marginal_log_p[rows], kind="stable"))
+        kinds = [knowledge.required.T[rows], ~allowed.T[rows], adjacent[rows], spouses]
+        priority = np.select([*kinds, rank < _MOST_ASSOCIATED], [0, 9, 1, 2, 3], 9)
+        best = candidates[rows] = np.argsort(priority * n_nodes + rank)[:, :MAX_CANDIDATES]
+        nodes, slots = np.nonzero(np.take_along_axis(priority, best, axis=1) < 9)
+        slot[rows][nodes, best[nodes, slots]] = slots
     required = np.ascontiguousarray(knowledge.required)
     return Space(candidates, slot, required, _masks(slot, required.T))
 

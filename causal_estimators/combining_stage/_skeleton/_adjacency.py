@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from .._evidence import Evidence
+from .._evidence import Evidence, blocks
 from .._knowledge import Knowledge
 from ._blocker import exempt, minimal_blockers
 from ._candidates import Candidates, Neighbourhood, neighbour_lists
@@ -25,38 +26,40 @@ class Pruning(NamedTuple):
 
 def _open_pairs(
     adjacent: np.ndarray, required: np.ndarray, rank: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the pairs that a test may separate, the end with fewer neighbours first."""
-    a, b = np.divmod(np.flatnonzero(adjacent), len(adjacent))
-    key = np.bincount(a, minlength=len(rank)) * len(rank) + rank
-    kept = (a < b) & ~required[a, b] & ~required[b, a]
-    a, b = a[kept], b[kept]
-    swap = key[b] < key[a]
-    return np.where(swap, b, a), np.where(swap, a, b)
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield the pairs that a test may separate, in blocks, the end with fewer neighbours first."""
+    has_required = required.any()
+    key = np.count_nonzero(adjacent, axis=1) * len(rank) + rank
+    for rows in blocks(len(rank)):
+        a, b = np.divmod(np.flatnonzero(adjacent[rows]) + rows.start * len(rank), len(rank))
+        kept = a < b
+        if has_required:
+            kept &= ~required[a, b] & ~required[b, a]
+        a, b = a[kept], b[kept]
+        swap = key[b] < key[a]
+        yield np.where(swap, b, a), np.where(swap, a, b)
 
 
 def test_marginally(tester: Tester, knowledge: Knowledge, by_name: np.ndarray) -> Evidence:
     """Run order 0, on every pair that may be joined."""
     evidence = Evidence.empty(len(by_name))
-    x, y = _open_pairs(knowledge.joinable, knowledge.required, np.argsort(by_name))
-    sets = np.empty((len(x), 0), dtype=np.int64)
-    evidence.record(x, y, tester.test_each(x, y, sets), sets, tester.log_alpha)
+    for x, y in _open_pairs(knowledge.joinable, knowledge.required, np.argsort(by_name)):
+        sets = np.empty((len(x), 0), dtype=np.int64)
+        evidence.record(x, y, tester.test_each(x, y, sets), sets, tester.log_alpha)
     return evidence
 
 
 class Skeleton:
-    """An undirected graph that loses an edge whenever a separating set is found for it."""
+    """An undirected graph that loses an edge whenever a separating set is found for it.
 
-    def __init__(
-        self,
-        tester: Tester,
-        evidence: Evidence,
-        knowledge: Knowledge,
-        marginal_log_p: np.ndarray,
-        pruning: Pruning,
-    ):
+    It starts from the evidence of order 0.
+    """
+
+    def __init__(self, tester: Tester, evidence: Evidence, knowledge: Knowledge, pruning: Pruning):
         self.tester, self.evidence, self.knowledge = tester, evidence, knowledge
-        self.marginal_log_p, self.pruning = marginal_log_p, pruning
+        self.pruning, self.marginal_log_p = pruning, np.empty(evidence.log_p.shape, np.float32)
+        for rows in blocks(len(evidence.log_p)):
+            self.marginal_log_p[rows] = evidence.association(rows)
         self.adjacent = knowledge.joinable & ~evidence.separated
         self.screened = np.zeros_like(self.adjacent)
 
@@ -65,7 +68,7 @@ class Skeleton:
     ) -> None:
         """Lines 18 and 19: remove the separated pairs' edges and record their Sepsets."""
         self.evidence.record(x, y, log_p, sets, self.tester.log_alpha)
-        self.adjacent &= ~self.evidence.separated
+        self.adjacent[x, y] = self.adjacent[y, x] = ~self.evidence.separated[x, y]
 
     def remove_separated(self, order: int) -> bool:
         """Lines 4 to 23, on frozen adjacencies. Return whether a higher order is worth trying."""
@@ -77,7 +80,8 @@ class Skeleton:
             near = Neighbourhood(*frozen, *self.evidence.sets)
             return self.tester.find_separators(Candidates(x, y, order, near))
 
-        x, y = _open_pairs(self.adjacent, self.knowledge.required, np.arange(len(self.adjacent)))
+        pairs = _open_pairs(self.adjacent, self.knowledge.required, np.arange(len(self.adjacent)))
+        x, y = np.hstack(list(pairs))
         log_p, sets = search(x, y)
         spared = np.zeros(len(x), dtype=bool)
         if self.pruning.screening:
