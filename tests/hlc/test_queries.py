@@ -214,12 +214,6 @@ def test_a_bad_setting_is_named(settings, message):
         quick_tree(**settings).fit(CODES)
 
 
-def test_too_many_cells_are_refused(monkeypatch):
-    monkeypatch.setattr("causal_estimators.hlc._search._learning.MAX_CELLS", 100)
-    with pytest.raises(ValueError, match="Fit a sample"):
-        quick_tree().fit(CODES)
-
-
 @pytest.mark.parametrize("edit", [lambda sizes: sizes.update(h0=7), lambda sizes: sizes.pop("h0")])
 def test_editing_the_trees_sizes_changes_no_answer(model, edit):
     edited = copy.deepcopy(model)

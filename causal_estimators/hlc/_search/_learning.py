@@ -56,11 +56,6 @@ def learn(
     table: Table, plan: Plan, seeds: Sequence[int], n_jobs: int | None, show: Callable[[Step], None]
 ) -> tuple[Solution, list[Step]]:
     """Return the best tree of one search for each seed, and its steps. Rows must be distinct."""
-    if table.codes.size > MAX_CELLS:
-        raise ValueError(
-            f"X has {table.codes.size:,} cells in its distinct rows; the limit for a latent tree "
-            f"is {MAX_CELLS:,}. Fit a sample of the rows."
-        )
     n_rows = float(table.weights.sum())
     settings = Settings(
         plan.rules,
