@@ -209,3 +209,24 @@ def test_the_kernels_agree_with_inference_on_the_whole_tree_and_on_each_region(p
     for latent in tree.latents:
         circuit = Circuit(tree.region([latent]), boundaries.around([latent]), latent)
         assert circuit.run_em(0.0, 1, 0.0) == pytest.approx(whole, abs=1e-3)
+
+
+@pytest.mark.compiled
+@pytest.mark.parametrize("seed", range(4))
+def test_em_does_not_stall_when_ordinal_tables_reach_their_floor(seed):
+    rng = np.random.default_rng(seed)
+    z = rng.integers(4, size=2000)
+    # Each state has its own few levels, so the far ones get less than any table holds.
+    table = pd.DataFrame(3 * z[:, None] + rng.integers(3, size=(2000, 3)))
+    table[3] = (z > 1).astype(int)
+    families = {"x0": "ordinal", "x1": "ordinal", "x2": "ordinal", "x3": "table"}
+    settings = {"n_states": 4, "measurement": families, "smoothing": 1e-3, "effort": 0.2}
+    model = quick_tree(structure="latent_class", **settings).fit(table.add_prefix("x"))
+    tree = model._model.tree()
+    assert tree.conditional(4, 0).min() < 1e-14
+    circuit = Circuit(tree, observe(model._rows(table.add_prefix("x")), tree.leaves), 4)
+    circuit.run_em(1.0, 1000, 1e-8)
+    # With the states known, the free table beside them has a closed form.
+    counts = np.sort(np.bincount(z)) + 2 / 8
+    found = np.sort(circuit.tree().conditional(4, 3).min(axis=1))[::-1]
+    np.testing.assert_allclose(found, 1 / 8 / counts, rtol=0.05)

@@ -7,13 +7,12 @@ import math
 import numpy as np
 
 from ..._runtime import bare_jit, jit
-from .._model._leaves import GIVEN, HEADER, LEAST_LOG, ORDINAL
+from .._model._leaves import GIVEN, HEADER, LEAST_LOG, ORDINAL, SMALLEST
 from ._lanes import LANES, load, over, plus, splat, store, times, total
 from ._layout import SCRATCH
 from ._routines import call
 
-# With these three, no product of messages underflows before it is rescaled.
-_SMALLEST = 1e-15
+# With these and SMALLEST, no product of messages underflows before it is rescaled.
 _RESCALE_BELOW = 1e-16
 _FACTORS = 8
 # For kernels that only other kernels call, which compile faster without a way in from Python.
@@ -227,7 +226,7 @@ def normalise(nodes: np.ndarray, tables: np.ndarray) -> None:
             for at in range(start, start + node["size"]):
                 mass += tables[at]
             for at in range(start, start + node["size"]):
-                tables[at] = max(tables[at] / mass, _SMALLEST)
+                tables[at] = max(tables[at] / mass, SMALLEST)
 
 
 @bare_jit
@@ -289,7 +288,9 @@ def maximise(
                         work[node["coefficients"] + cell],
                     )
                 objective += prior * log
-                counts[at] += prior
+                # No step moves an ordinal cell at the floor, so its prior would mislead them.
+                if node["kind"] != ORDINAL or trial[at] > 2 * SMALLEST:
+                    counts[at] += prior
         if objective >= now["best"]:
             pace = max(objective - now["best"], 0.5 * now["pace"]) if iteration else 0.0
             now["pace"] = pace = min(pace, 1e3 * tol) if iteration == 1 else pace

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import fields
 from typing import Any
 
-from ._base import GIVEN, LEAST_LOG, ORDINAL, Leaf, mixed
+from ._base import GIVEN, LEAST_LOG, ORDINAL, SMALLEST, Leaf, mixed
 from ._column import Column, distinct, holds_numbers, numbers_of
 from ._count import Count
 from ._gaussian import Gaussian
@@ -19,6 +19,7 @@ __all__ = [
     "HEADER",
     "LEAST_LOG",
     "ORDINAL",
+    "SMALLEST",
     "Binned",
     "Column",
     "FreeTable",

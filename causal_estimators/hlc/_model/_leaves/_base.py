@@ -13,6 +13,7 @@ from ._column import Column
 FREE, ORDINAL, GIVEN, NUMERIC = range(4)
 # The least log-density of a cell in one state, counted from its best state: a factor of 1e-30.
 LEAST_LOG = -69.0
+SMALLEST = 1e-15  # The least probability in a table.
 
 
 class Leaf:

@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from ...._runtime import jit
-from ._base import ORDINAL, Leaf
+from ._base import ORDINAL, SMALLEST, Leaf
 from ._column import Column
 from ._table import FreeTable
 
@@ -45,7 +45,9 @@ def _fit(
             for k in range(n):
                 seen, fitted = counts[s * n + k], mass * table[s * n + k]
                 # Weights that also grow with the counts keep a step from overshooting.
-                rows[s, 0, k] = weight = (seen + fitted) / 2 + 1e-10 * whole
+                # A cell at the floor says nothing about the state's terms, and gets almost none.
+                least = 1e-10 if table[s * n + k] > 2 * SMALLEST else SMALLEST
+                rows[s, 0, k] = weight = (seen + fitted) / 2 + least * whole
                 rows[s, 1, k] = math.log(table[s * n + k]) + (seen - fitted) / weight
                 system[k, k] += weight
                 system[k, n] += weight * rows[s, 1, k]
@@ -91,7 +93,7 @@ def _fit(
                 system[0, k] = math.exp(min(system[0, k], 300.0))
                 mass += system[0, k]
             for k in range(n):
-                chance = max(system[0, k] / mass, 1e-15)
+                chance = max(system[0, k] / mass, SMALLEST)
                 moved += rows[s, 0, k] * abs(chance - table[s * n + k])
                 table[s * n + k] = chance
         if moved < 1e-8 * whole:
