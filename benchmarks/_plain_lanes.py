@@ -6,7 +6,7 @@ import time
 from numba import njit
 
 LANES = 4
-load = njit(lambda array, at: (array[at], array[at + 1], array[at + 2], array[at + 3]))
+load = njit(lambda a, at: (a.flat[at], a.flat[at + 1], a.flat[at + 2], a.flat[at + 3]))
 splat = njit(lambda x: (x, x, x, x))
 total = njit(lambda a: (a[0] + a[2]) + (a[1] + a[3]))
 plus = njit(lambda a, b: (a[0] + b[0], a[1] + b[1], a[2] + b[2], a[3] + b[3]))
@@ -16,7 +16,7 @@ over = njit(lambda a, b: (a[0] / b[0], a[1] / b[1], a[2] / b[2], a[3] / b[3]), e
 
 @njit
 def store(array, at, value):
-    array[at], array[at + 1], array[at + 2], array[at + 3] = value
+    array.flat[at], array.flat[at + 1], array.flat[at + 2], array.flat[at + 3] = value
 
 
 if __name__ == "__main__":

@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 
 from causal_estimators.hlc._answers._model import Model
-from causal_estimators.hlc._fitting._beliefs import Beliefs, Boundaries
+from causal_estimators.hlc._fitting._beliefs import Beliefs
+from causal_estimators.hlc._fitting._boundaries import Boundaries
 from causal_estimators.hlc._fitting._circuit import Circuit
 from causal_estimators.hlc._fitting._evidence import observe
+from causal_estimators.hlc._search._constants import FINENESS
 from tests.hlc.networks import as_table, enumerated, planted, random_case
 from tests.reference import latent_tree as oracle
 
@@ -106,15 +108,44 @@ def test_em_with_missing_cells_ends_at_a_fixed_point_of_the_textbook_step(seed):
 
 @seeds
 @gaps
-def test_a_region_between_fixed_messages_has_the_likelihood_of_the_whole(seed, missing):
-    model, _, evidence = random_case(seed, missing)
+def test_without_pooling_a_region_gains_what_the_whole_tree_gains(seed, missing):
+    model, rows, evidence = random_case(seed, missing)
     tree = model.tree()
-    boundaries, whole = Boundaries(tree, evidence), evaluate(tree, evidence)
+    boundaries, whole = Boundaries(tree, evidence, 1e12), evaluate(tree, evidence)
     pairs = [[model.parents[latent], latent] for latent in model.latents[1:]]
     for latents in [[latent] for latent in model.latents] + pairs:
-        circuit = Circuit(tree.region(latents), boundaries.around(latents), latents[0])
-        assert circuit.run_em(0.0, 1, 0.0) == pytest.approx(whole)
-        assert circuit.run_em(0.0, 6, 0.0) > whole
+        around = boundaries.around(latents).evidence
+        circuit = Circuit(tree.region(latents), around, latents[0])
+        before, after = circuit.run_em(0.0, 1, 0.0), circuit.run_em(0.0, 6, 0.0)
+        assert after > before
+        # The region's tables, times the rest of the tree given the region's boundary.
+        joints, region = {}, circuit.tree()
+        grafted = tree.copy()
+        for a, b in tree.walk(latents[0]):
+            own = (region if a in latents else tree).conditional(a, b)
+            joints[b] = (joints[a].sum(axis=0) if a in joints else region.marginal(a))[
+                :, None
+            ] * own
+            grafted.join(a, b, joints[b])
+        chances = oracle.log_probabilities(enumerated(grafted), rows)
+        assert chances @ evidence.weights - whole == pytest.approx(after - before)
+
+
+@pytest.mark.compiled
+@pytest.mark.parametrize("size", [2, 3])
+def test_pooling_merges_most_rows_and_keeps_what_a_change_costs(size):
+    parents = [24 + j // 2 for j in range(4)] + [26] * 10 + [27] * 10 + [-1, 24, 24, 25]
+    model = planted(parents, [size] * len(parents), strength=0.5)
+    rows = oracle.draw(np.random.default_rng(0), parents, model.tables, 20_000)
+    tree, evidence = model.tree(), observe(as_table(rows, model.tables))
+    around = Boundaries(tree, evidence, FINENESS).around([24]).evidence
+    assert len(around.weights) < 20_000 / 2
+    assert around.weights.sum() == 20_000
+    for node in tree.joints[24]:
+        cut = tree.copy()
+        cut.join(24, node, np.outer(tree.marginal(24), tree.marginal(node)))
+        pooled = evaluate(tree.region([24]), around) - evaluate(cut.region([24]), around)
+        assert pooled == pytest.approx(evaluate(tree, evidence) - evaluate(cut, evidence), rel=0.05)
 
 
 @pytest.mark.compiled

@@ -8,7 +8,7 @@ from sklearn.datasets import load_iris
 from sklearn.mixture import GaussianMixture
 
 from causal_estimators import HLCEstimator
-from causal_estimators.hlc._fitting._beliefs import Boundaries
+from causal_estimators.hlc._fitting._boundaries import Boundaries
 from causal_estimators.hlc._fitting._circuit import Circuit
 from causal_estimators.hlc._fitting._evidence import observe
 from tests.estimators import quick_tree
@@ -204,11 +204,18 @@ def test_the_kernels_agree_with_inference_on_the_whole_tree_and_on_each_region(p
     )
     tree = model._model.tree()
     evidence = observe(model._rows(table), tree.leaves, pool)
-    whole, boundaries = Circuit(tree, evidence, 7).run_em(0.0, 1, 0.0), Boundaries(tree, evidence)
+    whole = Circuit(tree, evidence, 7).run_em(0.0, 1, 0.0)
     assert -25 * pool - 1e-3 < whole - model.log_likelihood_ < 1e-3
+    boundaries = Boundaries(tree, evidence, 1e12)
     for latent in tree.latents:
-        circuit = Circuit(tree.region([latent]), boundaries.around([latent]), latent)
-        assert circuit.run_em(0.0, 1, 0.0) == pytest.approx(whole, abs=1e-3)
+        around, moved = boundaries.around([latent]).evidence, tree.copy()
+        column = min(tree.joints[latent])
+        apart = np.outer(tree.marginal(latent), tree.marginal(column))
+        moved.join(latent, column, (tree.joints[latent][column] + apart) / 2)
+        before, after = (Circuit(t.region([latent]), around, latent) for t in (tree, moved))
+        change = after.run_em(0.0, 1, 0.0) - before.run_em(0.0, 1, 0.0)
+        expected = Circuit(moved, evidence, latent).run_em(0.0, 1, 0.0) - whole
+        assert change == pytest.approx(expected, abs=1e-3)
 
 
 @pytest.mark.compiled

@@ -13,7 +13,8 @@ from causal_estimators.hlc._answers._model import Model
 from causal_estimators.hlc._fitting._evidence import observe
 from causal_estimators.hlc._model import _edits
 from causal_estimators.hlc._search import _moves as moves
-from causal_estimators.hlc._search._climb import Fitted, Search, Settings
+from causal_estimators.hlc._search._climb import Search
+from causal_estimators.hlc._search._settings import Fitted, Settings
 from causal_estimators.hlc._search._site import Rules
 from tests.estimators import quick_tree
 from tests.hlc.networks import as_table, enumerated, planted, random_case

@@ -23,9 +23,10 @@ _FIRST_STEPS = 3
 
 
 class Message(NamedTuple):
-    """P(the leaves below a latent | its state), rescaled, for each pattern of those leaves."""
+    """P(the leaves below a latent | its state), rescaled: a padded row for each pattern."""
 
     below: np.ndarray
+    sent: np.ndarray  # The same, given the state of its parent.
     patterns: np.ndarray  # The pattern of each row.
     shifts: np.ndarray  # For each row, the log of the factor that was taken out at this latent.
 
@@ -41,7 +42,7 @@ class Circuit:
         self.edges = list(tree.walk(root))
         self.order = [root] + [child for _, child in self.edges]
         fields = np.zeros((len(self.order), NODE.itemsize // 8), dtype=np.int64)
-        rows, self.offset, inner = [], evidence.base, set(tree.latents)
+        rows, inner = [], set(tree.latents)
         for node in self.order:
             if node in inner:
                 rows.append((tree.sizes[node], len(tree.joints[node]) - (node != root), *[0] * 7))
@@ -49,7 +50,6 @@ class Circuit:
                 source = evidence.sources[node]
                 routine = address(source.family) if source.family else 0
                 rows.append((tree.sizes[node], 0, *source[:6], routine))
-                self.offset += source.offset
         fields[:, :9] = rows
         self.nodes = fields.view(NODE)[:, 0]
 
@@ -60,8 +60,8 @@ class Circuit:
         n_work = find_patterns(self.nodes, evidence.index, self.index, self.links, slots)
         self.work = np.empty(n_work)
         # About the nanoseconds of an iteration, and of all so far; but the same on any machine.
-        n_densities = self.nodes["n_given"] * (self.nodes["kind"] >= GIVEN)
-        per_pattern = 2 * self.nodes["degree"] + _WORK_PER_DENSITY * n_densities
+        per_state = self.nodes["size"] // 2 + _WORK_PER_DENSITY * (self.nodes["kind"] >= GIVEN)
+        per_pattern = 2 * self.nodes["degree"] + self.nodes["n_given"] * per_state
         self.size = n_work + int(self.nodes["n_patterns"] @ per_pattern)
         self.work_done = 0
         joints = [tree.joints[parent][child] for parent, child in self.edges]
@@ -81,12 +81,18 @@ class Circuit:
     def collect(self) -> dict[int, Message]:
         """Return each latent's message towards the root, from the root down."""
         _kernels.collect(self.nodes, self.links, self.evidence.values, self.tables, self.work)
-        messages = {}
+        messages: dict[int, Message] = {}
         for latent, node in zip(self.order, self.nodes, strict=True):
             if node["degree"]:
                 n, patterns = node["n_patterns"], self.index[node["index"]]
-                below = from_planes(self.work[node["below"] :], node["size"], n)
-                messages[latent] = Message(below, patterns, self.work[node["shift"] :][patterns])
+                sent = below = from_planes(self.work[node["below"] :], node["size"], n, slice(n))
+                if messages:
+                    parent = self.nodes[node["parent"]]
+                    slots = slice(node["slot"], node["slot"] + n)
+                    inbox = self.work[parent["inbox"] :]
+                    sent = from_planes(inbox, parent["size"], parent["n_slots"], slots)
+                shifts = self.work[node["shift"] :].take(patterns)
+                messages[latent] = Message(below, sent, patterns, shifts)
             elif node["kind"] >= GIVEN:
                 shifts = messages[self.order[node["parent"]]].shifts
                 shifts += self.work[node["shift"] :][self.evidence.index[node["index"]]]
@@ -111,13 +117,13 @@ class Circuit:
         arrays = (self.nodes, self.links, evidence.values, self.tables, self.work, evidence.weights)
         per_call = max(4, _WORK_PER_CALL // self.size)
         for done in range(0, max_iter, per_call):
-            limits = (min(done + per_call, max_iter), tol, goal - self.offset)
+            limits = (min(done + per_call, max_iter), tol, goal - evidence.base)
             self.converged = _kernels.maximise(*arrays, spare, progress, smoothing, *limits)
             if self.converged or time.time() >= deadline:
                 break
         self.objective, log_likelihood, *_, self.n_iter = progress.item()
         self.work_done += (self.n_iter + 2 - self.converged) * self.size
-        return log_likelihood + self.offset
+        return log_likelihood + evidence.base
 
     def tree(self) -> Tree:
         """Return the tree with the tables as they now are."""

@@ -7,9 +7,10 @@ import math
 import numpy as np
 
 from ..._runtime import bare_jit
-from ._beliefs import Boundaries
+from ._boundaries import Boundaries
 from ._evidence import Evidence
 from ._lanes import LANES, load, plus, splat, store, times
+from ._layout import padded
 
 
 def contingency(evidence: Evidence, a: int, b: int) -> np.ndarray:
@@ -45,20 +46,26 @@ def complete_data(
     ``pairs[i, k]`` counts neighbour state i, judged by its own side alone, with latent state k;
     for the first latent, that side is left out.
     """
-    evidence, tree = boundaries.around(latents[:1]), boundaries.tree
+    (evidence, groups, order), tree = boundaries.around(latents[:1]), boundaries.tree
+    n_rows, weights = len(evidence.weights), boundaries.evidence.weights.clip(0)
     joints = np.concatenate([tree.joints[latents[0]][node] for node in neighbours], axis=1)
-    padding = np.zeros((-sum(tree.sizes[h] for h in latents) % LANES, len(evidence.weights)))
-    posteriors = np.concatenate([*(boundaries.posteriors[h] for h in latents), padding])
-    posteriors = np.ascontiguousarray(posteriors)
+    starts = np.cumsum([0] + [tree.sizes[h] for h in latents]).tolist()
+    sums = np.zeros((n_rows, padded(starts[-1]) + LANES))
+    for latent, start in zip(latents, starts, strict=False):
+        _add_up(boundaries.padded[latent], weights, groups, sums, start)
+    posteriors = sums.take(order, axis=0)
+    weights = posteriors[:, : starts[1]].sum(axis=1)
+    posteriors /= weights[:, None] + 1e-300
     triples = np.zeros((*joints.shape, joints.shape[1]))
-    pairs = np.zeros((joints.shape[1], len(posteriors)))
+    pairs = np.zeros((joints.shape[1], posteriors.shape[1]))
     sources = np.array([evidence.sources[node][:3] for node in neighbours])
     edges = np.cumsum([0] + [tree.sizes[node] for node in neighbours])
     likely = np.empty(joints.shape[1], dtype=np.uint64)
     scratch = np.zeros((3 + len(joints), max(pairs.shape)))
-    given = evidence.index, evidence.values, evidence.weights, sources, edges
-    joints = np.ascontiguousarray(joints)
-    _complete(*given, joints, posteriors, triples, pairs, negligible, likely, scratch)
+    given = evidence.index, evidence.values, weights, sources, edges
+    tables = np.ascontiguousarray(joints / tree.marginal(latents[0])[:, None])
+    scratch[0, : edges[-1]] = joints.sum(axis=0)
+    _complete(*given, tables, posteriors, triples, pairs, negligible, likely, scratch)
     return triples, pairs
 
 
@@ -66,6 +73,17 @@ def complete_data(
 def _count_pair(a: np.ndarray, b: np.ndarray, weights: np.ndarray, counts: np.ndarray) -> None:
     for r in range(len(weights)):
         counts[a[r], b[r]] += weights[r]
+
+
+@bare_jit
+def _add_up(
+    rows: np.ndarray, weights: np.ndarray, groups: np.ndarray, sums: np.ndarray, start: int
+) -> None:
+    for r in range(len(rows)):
+        to, weight = groups[r] * sums.shape[1] + start, splat(weights[r])
+        for s in range(0, rows.shape[1], LANES):
+            own = load(rows, r * rows.shape[1] + s)
+            store(sums, to + s, plus(load(sums, to + s), times(weight, own)))
 
 
 @bare_jit
@@ -97,7 +115,7 @@ def _complete(
     weights: np.ndarray,
     sources: np.ndarray,
     edges: np.ndarray,
-    joints: np.ndarray,
+    tables: np.ndarray,
     posteriors: np.ndarray,
     triples: np.ndarray,
     pairs: np.ndarray,
@@ -105,37 +123,34 @@ def _complete(
     likely: np.ndarray,
     scratch: np.ndarray,
 ) -> None:
-    size, n_states = joints.shape
-    prior, own, row, chance = scratch[0], scratch[1], scratch[2, : len(posteriors)], scratch[3:]
-    for s in range(size):
-        for i in range(n_states):
-            prior[i] += joints[s, i]
+    size = len(tables)
+    prior, own, row, chance = scratch[0], scratch[1], scratch[2, : pairs.shape[1]], scratch[3:]
     for r in range(len(weights)):
         if weights[r] <= 0:
             continue
         for j in range(len(row)):
-            row[j] = posteriors[j, r]
+            row[j] = posteriors[r, j]
         n_likely = 0
         for c in range(len(sources)):
             start = sources[c, 2] + np.int64(index[sources[c, 0], r]) * LANES
             first, mass, rest = n_likely, 0.0, 0.0
             for state in range(edges[c + 1] - edges[c]):
                 message = values[start + state // LANES * LANES * sources[c, 1] + state % LANES]
-                if message > 0:
-                    likely[n_likely], own[n_likely] = edges[c] + state, message
-                    mass += message * prior[edges[c] + state]
+                own[first + state] = message
+                mass += message * prior[edges[c] + state]
+            for state in range(edges[c + 1] - edges[c]):
+                if own[first + state] * prior[edges[c] + state] > 0.05 * negligible * mass:
+                    likely[n_likely], own[n_likely] = edges[c] + state, own[first + state]
                     n_likely += 1
             for s in range(size):
-                fit, marginal = 0.0, 0.0
+                fit = 0.0
                 for a in range(first, n_likely):
-                    chance[s, a] = joints[s, likely[a]] * own[a]
+                    chance[s, a] = tables[s, likely[a]] * own[a]
                     fit += chance[s, a]
-                for i in range(edges[c], edges[c + 1]):
-                    marginal += joints[s, i]
                 fit = 1 / fit
                 for a in range(first, n_likely):
                     chance[s, a] *= fit
-                row[s] = posteriors[s, r] * marginal * fit
+                row[s] = posteriors[r, s] * fit
                 rest += row[s]
             for s in range(size):
                 row[s] /= rest
@@ -146,8 +161,8 @@ def _complete(
                     for j in range(0, len(row), LANES):
                         store(counts, j, plus(load(counts, j), times(factor, load(row, j))))
         for s in range(size):
-            for a in range(n_likely):
-                share = posteriors[s, r] * chance[s, a]
+            for a in range(n_likely if posteriors[r, s] > negligible else 0):
+                share = posteriors[r, s] * chance[s, a]
                 if share > negligible:
                     counts, share = triples[s, likely[a]], share * weights[r]
                     for b in range(a, n_likely):

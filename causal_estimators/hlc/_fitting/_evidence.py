@@ -28,7 +28,6 @@ class Source(NamedTuple):
     kind: int = 0  # How the kernels read its table.
     constants: int = 0  # Where the constants of that kind start in the values.
     family: Any = None  # The class of leaf whose routine the kernels call.
-    offset: float = 0.0  # The weighted sum of the log factors taken out of its messages.
 
 
 @dataclass(frozen=True)

@@ -292,12 +292,17 @@ def maximise(
                 if node["kind"] != ORDINAL or trial[at] > 2 * SMALLEST:
                     counts[at] += prior
         if objective >= now["best"]:
-            pace = max(objective - now["best"], 0.5 * now["pace"]) if iteration else 0.0
+            gained = objective - now["best"]
+            pace = max(gained, 0.5 * now["pace"]) if iteration else 0.0
             now["pace"] = pace = min(pace, 1e3 * tol) if iteration == 1 else pace
             now["best"], now["log_likelihood"] = objective, fit
             for at in range(len(tables)):
                 tables[at] = trial[at]
-            if iteration > 2 and (pace < tol or fit + 15 * pace < goal):
+            if iteration and fit + 30 * gained < goal:
+                return True
+            if iteration > 2 and (
+                pace < tol or fit + 15 * pace < goal or 200 * pace < fit - goal < np.inf
+            ):
                 return True
             for node in nodes:
                 for row in range(node["n_given"]):

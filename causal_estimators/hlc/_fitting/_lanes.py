@@ -2,6 +2,7 @@
 
 A latent has few states and rows reach their messages through an index, so the compiler finds no
 loop to vectorise. These operations work on four states at a time instead, on any processor.
+``load`` and ``store`` see a contiguous array of any shape as flat.
 """
 
 from __future__ import annotations
@@ -75,9 +76,11 @@ def _total(typing_context: Any, value: Any) -> Any:
 
 def _lane_by_lane(instruction: str) -> Any:
     def operation(typing_context: Any, left: Any, right: Any) -> Any:
-        return _lanes(_lanes, _lanes), lambda _, builder, __, args: getattr(builder, instruction)(
-            *args
-        )
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            # A product and a sum may become one instruction.
+            return getattr(builder, instruction)(*args, flags=["contract"])
+
+        return _lanes(_lanes, _lanes), generate
 
     return operation
 
@@ -86,8 +89,8 @@ def _compiled(typer: Any, interpreted: Any) -> Any:
     return interpreted if getattr(numba.config, "DISABLE_JIT", False) else intrinsic(typer)
 
 
-load = _compiled(_load, lambda array, at: array[at : at + LANES].copy())
-store = _compiled(_store, lambda array, at, value: np.copyto(array[at : at + LANES], value))
+load = _compiled(_load, lambda array, at: array.reshape(-1)[at : at + LANES].copy())
+store = _compiled(_store, lambda array, at, value: np.put(array, range(at, at + LANES), value))
 splat = _compiled(_splat, lambda number: np.full(LANES, number))
 total = _compiled(_total, lambda value: (value[0] + value[2]) + (value[1] + value[3]))
 plus = _compiled(_lane_by_lane("fadd"), np.add)

@@ -65,9 +65,10 @@ def to_planes(messages: np.ndarray) -> np.ndarray:
     return planes.ravel()
 
 
-def from_planes(planes: np.ndarray, size: int, n_patterns: int) -> np.ndarray:
-    planes = planes[: padded(size) * n_patterns].reshape(-1, n_patterns, LANES)
-    return np.array(planes.transpose(0, 2, 1).reshape(-1, n_patterns)[:size], order="C")
+def from_planes(planes: np.ndarray, size: int, n_slots: int, slots: slice) -> np.ndarray:
+    """Return some slots' messages as an array of shape (n_patterns, padded size)."""
+    planes = planes[: padded(size) * n_slots].reshape(-1, n_slots, LANES)[:, slots]
+    return np.array(planes.transpose(1, 0, 2), order="C").reshape(-1, padded(size))
 
 
 @bare_jit

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
@@ -12,8 +13,11 @@ from .._fitting._evidence import Evidence
 from .._model import _edits
 from .._model._tree import Tree
 from . import _constants as tuned
-from ._climb import Fitted, Search, Settings
+from ._climb import Search
 from ._kicks import kick_repeatedly
+from ._local_em import Region
+from ._moves import Candidate, Relocate
+from ._settings import Fitted, Settings
 
 
 def blended_rows(table: Table, weight: float) -> Table:
@@ -32,10 +36,10 @@ def tune_classifier(search: Search, tree: Tree, settings: Settings, effort: floa
     """Climb on from the best tree by BIC, in a search whose evidence is blended."""
     target, smooth = len(search.evidence.index) - 1, settings.smoothed()
     best = search.full_em(tree, smooth)
-    if settings.rules.topology:
-        best = _place_class(search, best, smooth, target)
     if not math.isfinite(best.log_likelihood):
         return tree
+    if settings.rules.topology:
+        best = _place_class(search, best, smooth, target)
     best = search.climb(best, smooth)
     # Free tables bend to the class by themselves, and gain nothing from kicks.
     if any(leaf.kind for leaf in tree.leaves.values()):
@@ -49,29 +53,32 @@ def _place_class(search: Search, best: Fitted, settings: Settings, target: int) 
     A place often pays only once its latent has changed to suit the class, so that one step of the
     search would not take it.
     """
-    tree = best.tree
-    nearby = [node for _, node in tree.walk(target) if node in tree.latents][: tuned.CLASS_PLACES]
-    tasks = [(tree, settings, target, latent) for latent in nearby[1:]]
-    placed = [best, *search.workers.map(_move_class, tasks)]
-    placed = [fitted for fitted in placed if math.isfinite(fitted.log_likelihood)]
-    placed = sorted(placed, key=settings.score, reverse=True)[: tuned.CLASS_CLIMBS]
-    seeds = search.rng.integers(2**63, size=len(placed)).tolist()
-    starts = [(fitted, settings, target, seed) for fitted, seed in zip(placed, seeds, strict=True)]
-    return max(search.workers.map(_climb_from_class, starts), key=settings.score, default=best)
-
-
-def _move_class(evidence: Evidence, task: tuple[Tree, Settings, int, int]) -> Fitted:
-    start, settings, target, latent = task
-    if settings.out_of_time():
-        return Fitted(start, -math.inf)
-    tree = start.copy()
+    tree, boundaries = best.tree, search.boundaries(best)
     (parent,) = tree.joints[target]
-    joint = np.outer(tree.marginal(target), tree.marginal(latent))
-    _edits.relocate(tree, target, parent, latent, joint)
-    settings.rules.regularise(tree)
-    return Search.alone(evidence, 0).full_em(tree, settings, thoroughness=2)
+    paths, places = {parent: [parent]}, []
+    nearby = (edge for edge in tree.walk(parent) if edge[1] in tree.latents)
+    for above, latent in islice(nearby, tuned.CLASS_PLACES - 1):
+        if settings.out_of_time():
+            break
+        paths[latent] = path = [*paths[above], latent]
+        region, joint = tree.region(path), np.outer(tree.marginal(target), tree.marginal(latent))
+        _edits.relocate(region, target, parent, latent, joint)
+        settings.rules.regularise(region)
+        candidate = Candidate(Relocate.name, path, region)
+        places.append(Region(boundaries, path, settings).judge(candidate, -math.inf))
+    places = sorted((each for each in places if math.isfinite(each.gain)), key=lambda p: -p.gain)
+    moves = [[], *([each.candidate] for each in places[: tuned.CLASS_CLIMBS - 1])]
+    seeds = search.rng.integers(2**63, size=len(moves)).tolist()
+    starts = [(best, move, settings, seed) for move, seed in zip(moves, seeds, strict=True)]
+    return max([best, *search.workers.map(_climb_from_class, starts)], key=settings.score)
 
 
-def _climb_from_class(evidence: Evidence, task: tuple[Fitted, Settings, int, int]) -> Fitted:
-    start, settings, target, seed = task
-    return Search.alone(evidence, seed).climb(start, settings, start.tree.joints[target])
+def _climb_from_class(
+    evidence: Evidence, task: tuple[Fitted, list[Candidate], Settings, int]
+) -> Fitted:
+    best, move, settings, seed = task
+    search, target = Search.alone(evidence, seed), len(evidence.index) - 1
+    start = search.take(move, best, settings)
+    if not math.isfinite(start.log_likelihood):
+        return best
+    return search.climb(start, settings, start.tree.joints[target])

@@ -2,70 +2,22 @@
 
 from __future__ import annotations
 
-import math
-import time
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
 from ..._runtime import Workers
-from .._fitting._beliefs import Boundaries
+from .._fitting._boundaries import Boundaries
 from .._fitting._circuit import Circuit
 from .._fitting._evidence import Evidence
 from .._model import _edits
 from .._model._tree import Tree
 from . import _constants as tuned
-from ._moves import TURNS, Candidate, Move, best_candidates
-from ._site import Rules, Site
-
-
-class Fitted(NamedTuple):
-    """A tree after EM."""
-
-    tree: Tree
-    log_likelihood: float
-
-
-@dataclass(frozen=True)
-class Settings:
-    """What a search maximises, what it may change, and when it must stop.
-
-    ``penalty`` is the price of one parameter, and a move must gain ``min_gain`` to be taken.
-    """
-
-    rules: Rules
-    penalty: float
-    smoothing: float
-    n_candidates: int
-    min_gain: float
-    deadline: float = math.inf
-    turns: tuple[type[Move], ...] = TURNS
-
-    def cost(self, tree: Tree) -> float:
-        # The small charge for each latent settles ties in favour of fewer.
-        return self.penalty * tree.dimension() + 2 * self.min_gain * len(tree.latents)
-
-    def score(self, fitted: Fitted) -> float:
-        return fitted.log_likelihood - self.cost(fitted.tree)
-
-    def cheapened(self, share: float) -> Settings:
-        return replace(self, penalty=share * self.penalty)
-
-    def smoothed(self) -> Settings:
-        return replace(self, smoothing=max(self.smoothing, tuned.SMOOTHING))
-
-    def out_of_time(self) -> bool:
-        return time.time() >= self.deadline
-
-
-class Proposal(NamedTuple):
-    """A candidate after local EM, with the BIC that it gains for each parameter and in all."""
-
-    merit: float
-    gain: float
-    candidate: Candidate
+from ._local_em import Proposal, Region
+from ._moves import Candidate, best_candidates
+from ._settings import Fitted, Settings
+from ._site import Site
 
 
 @dataclass
@@ -121,7 +73,8 @@ class Search:
             active = {site for site, proposals in zip(sites, found, strict=True) if proposals}
             winners = _compatible([each for proposals in found for each in proposals], settings)
             while winners:
-                after = self.take([winner.candidate for winner in winners], current, settings)
+                tol = tuned.ROUGHNESS * sum(winner.gain for winner in winners)
+                after = self.take([winner.candidate for winner in winners], current, settings, tol)
                 if settings.score(after) > settings.score(current) + winners[0].gain / 2:
                     current = after
                     active.update(*(winner.candidate.region.latents for winner in winners))
@@ -133,7 +86,9 @@ class Search:
                 winners = winners[: len(winners) // 2]
         return current
 
-    def take(self, candidates: Sequence[Candidate], current: Fitted, settings: Settings) -> Fitted:
+    def take(
+        self, candidates: Sequence[Candidate], current: Fitted, settings: Settings, tol: float = 0.0
+    ) -> Fitted:
         """Make some compatible moves, and run full EM."""
         tree, near = current.tree.copy(), set[int]()
         for candidate in candidates:
@@ -144,14 +99,15 @@ class Search:
                 tree.graft(candidate.replaced, candidate.region)
             near.update(candidate.replaced, candidate.region.sizes)
         settings.rules.regularise(tree)
-        return self.full_em(tree, settings)
+        return self.full_em(tree, settings, tol=tol)
 
-    def full_em(self, tree: Tree, settings: Settings, thoroughness: int = 1) -> Fitted:
+    def full_em(
+        self, tree: Tree, settings: Settings, thoroughness: int = 1, tol: float = 0.0
+    ) -> Fitted:
         circuit = Circuit(tree, self.evidence, tree.centre())
         max_iter, fineness = (n * thoroughness for n in tuned.FULL_EM)
-        fit = circuit.run_em(
-            settings.smoothing, max_iter, settings.min_gain / fineness, deadline=settings.deadline
-        )
+        tol = max(tol, settings.min_gain / fineness)
+        fit = circuit.run_em(settings.smoothing, max_iter, tol, deadline=settings.deadline)
         self.work_done += circuit.work_done
         return Fitted(circuit.tree(), fit)
 
@@ -159,7 +115,7 @@ class Search:
         tree = current.tree
         if self._boundaries is None or self._boundaries.tree is not tree:
             self._boundaries = None  # Frees the old messages first.
-            self._boundaries = Boundaries(tree, self.evidence)
+            self._boundaries = Boundaries(tree, self.evidence, tuned.FINENESS)
             self.work_done += (
                 tuned.WORK_PER_MESSAGE * len(tree.latents) * len(self.evidence.weights)
             )
@@ -199,27 +155,22 @@ def _visit_sites(
 ) -> tuple[list[list[Proposal]], int]:
     """At each site, run local EM on the best K candidates; return the good ones and the work."""
     position, settings, visits = task
-    tree, log_likelihood = position.fitted
-    boundaries = position.boundaries or Boundaries(tree, evidence)
+    boundaries = position.boundaries or Boundaries(position.fitted.tree, evidence, tuned.FINENESS)
     found: list[list[Proposal]] = [[] for _ in visits]
-    work_done, max_iter, tol = 0, tuned.LOCAL_EM[0], settings.min_gain / tuned.LOCAL_EM[1]
+    work_done = 0
     for proposals, (latent, new, seed) in zip(found, visits, strict=True):
         rng = np.random.default_rng(seed)
         site = Site(boundaries, latent, new, settings.rules, settings.penalty, rng)
-        work_done += tuned.WORK_PER_ROW_OF_SITE * len(evidence.weights)
+        work_done += tuned.WORK_PER_ROW_OF_SITE * len(boundaries.around([latent]).evidence.weights)
+        regions: dict[frozenset[int], Region] = {}
         for candidate in best_candidates(site, settings.n_candidates, settings.turns):
             if settings.out_of_time():
-                return found, work_done
-            region, replaced = candidate.region, candidate.replaced
-            extra = settings.cost(region) - settings.cost(tree.region(replaced))
-            goal = log_likelihood + extra
-            circuit = Circuit(region, boundaries.around(replaced), region.centre())
-            fit = circuit.run_em(settings.smoothing, max_iter, tol, goal, settings.deadline)
-            work_done += circuit.work_done + tuned.WORK_PER_CANDIDATE
-            if (gain := fit - goal) > settings.min_gain:
-                # By the gain for each added parameter, or new states crowd out new latents.
-                merit = gain / max(extra / settings.penalty, 1)
-                proposals.append(Proposal(merit, gain, candidate._replace(region=circuit.tree())))
+                break
+            if (key := frozenset(candidate.replaced)) not in regions:
+                regions[key] = Region(boundaries, candidate.replaced, settings)
+            if (proposal := regions[key].judge(candidate)).gain > settings.min_gain:
+                proposals.append(proposal)
+        work_done += sum(region.work_done for region in regions.values())
     return found, work_done
 
 

@@ -11,7 +11,7 @@ from ..._table import Table
 from .._fitting._beliefs import Beliefs
 from .._model._leaves import LEAST_LOG, Column, Leaf
 from .._model._tree import Tree
-from ._climb import Settings
+from ._settings import Settings
 
 
 class Choice(NamedTuple):

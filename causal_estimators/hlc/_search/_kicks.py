@@ -13,8 +13,9 @@ from .._fitting._evidence import Evidence
 from .._model import _edits
 from .._model._tree import Tree
 from . import _constants as tuned
-from ._climb import Fitted, Search, Settings
+from ._climb import Search
 from ._moves import AddLatent, AddState, DeleteLatent, DeleteState, Move, best_candidates
+from ._settings import Fitted, Settings
 from ._site import MAX_STATES, Site
 
 Kick = Callable[[Search, Fitted, Settings, int], Fitted]

@@ -18,9 +18,10 @@ from .._model._leaves import Leaf
 from .._model._tree import Tree, bic
 from . import _constants as tuned
 from ._classifier import blended_rows, tune_classifier
-from ._climb import Fitted, Search, Settings
+from ._climb import Search
 from ._families import Choice, choose_leaves, first_leaves
 from ._kicks import kick_repeatedly, overgrow
+from ._settings import Fitted, Settings
 from ._site import Rules
 from ._start import first_tree
 

@@ -11,6 +11,7 @@ import numpy as np
 from .._fitting._completion import dependence
 from .._model import _edits
 from .._model._tree import Tree
+from . import _constants as tuned
 from ._site import MAX_STATES, Site
 
 
@@ -49,7 +50,8 @@ class AddState(Move):
 
     def candidates(self, site: Site) -> Iterator[Candidate]:
         if site.size < min(site.tree.max_states(site.latent), MAX_STATES):
-            for state, cell in ranked(site.residuals.sum(axis=2)):
+            # A cell that is not worth even one parameter will not pay for a state.
+            for state, cell in ranked(site.residuals.sum(axis=2) - site.penalty):
                 yield Candidate(self.name, [site.latent], _split(site, state, cell))
 
 
@@ -152,7 +154,7 @@ class Relocate(Move):
         paths = list(site.paths.values())
         ways = np.array([-1] + [path[1] for path in paths[1:]])
         scores[np.equal.outer(site.neighbours, ways)] = scores[:, 0] = 0.0
-        for i, j in ranked(scores):
+        for i, j in ranked(scores - tuned.WEAKEST_TIE):
             counts = site.pairs[site.blocks[i], places[j] : places[j + 1]] + 1e-6
             region, route = (
                 site.tree.region(paths[j]),

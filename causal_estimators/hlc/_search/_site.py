@@ -8,7 +8,7 @@ from itertools import islice, pairwise
 
 import numpy as np
 
-from .._fitting._beliefs import Boundaries
+from .._fitting._boundaries import Boundaries
 from .._fitting._completion import complete_data, dependence
 from .._model import _edits
 from .._model._tree import Tree

@@ -12,7 +12,7 @@ from .._fitting._evidence import Evidence
 from .._model import _edits
 from .._model._tree import Tree
 from . import _constants as tuned
-from ._climb import Settings
+from ._settings import Settings
 from ._site import Rules
 
 

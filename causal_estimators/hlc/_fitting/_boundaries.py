@@ -1,0 +1,122 @@
+"""What the rest of a tree says to a region of it, in few enough rows for local EM.
+
+Nearly every row has its own message from the rest of the tree, but close messages say the same.
+So they are pooled, as if only the pool had been observed, and rows that then agree all around the
+region are merged. That loses a little information, and a candidate and the present region alike.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._runtime import bare_jit
+from .._model._tree import Tree
+from ._beliefs import Beliefs
+from ._evidence import Evidence, Source
+from ._layout import to_planes
+
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+
+
+class Surroundings(NamedTuple):
+    """The evidence on a region. Its row i merges the table's rows of group ``order[i]``."""
+
+    evidence: Evidence
+    groups: np.ndarray
+    order: np.ndarray
+
+
+class Boundaries(Beliefs):
+    """The message each way along each edge. A pool is 1 / ``fineness`` of their spread wide."""
+
+    def __init__(self, tree: Tree, evidence: Evidence, fineness: float):
+        super().__init__(tree, evidence)
+        self._fineness, self._sizes = fineness, abs(evidence.weights) + 1e-100
+        self._pools: dict[tuple[int, int], tuple[np.ndarray, int, np.ndarray]] = {}
+        self._last: dict[int, Surroundings] = {}
+
+    def around(self, latents: Collection[int]) -> Surroundings:
+        """Return what their other neighbours say to some connected latents."""
+        if len(latents) > 1:
+            return self._merged(latents)
+        (latent,) = latents
+        # A visit to a latent asks several times. Other threads may be visiting others.
+        found = self._last.get(latent) or self._merged(latents)
+        self._last = {latent: found}
+        return found
+
+    def _merged(self, latents: Collection[int]) -> Surroundings:
+        whole, sources = self.evidence, dict[int, Source]()
+        index, values, end = list[np.ndarray](), [whole.values], len(whole.values)
+        for latent in latents:
+            for other in self.tree.joints[latent]:
+                if other in whole.sources:
+                    source = whole.sources[other]
+                    sources[other] = Source(len(index), *source[1:])
+                    index.append(whole.index[source.row])
+                elif other not in latents:
+                    if (other, latent) not in self._pools:
+                        self._pools[other, latent] = self._pooled(other, latent)
+                    pools, n_pools, planes = self._pools[other, latent]
+                    sources[other] = Source(len(index), n_pools, end)
+                    index.append(pools)
+                    values.append(planes)
+                    end += len(planes)
+        rows, firsts = _groups(index)
+        weights = np.bincount(rows, whole.weights)
+        order = np.argsort(weights, kind="stable")
+        merged = np.array([patterns.take(firsts[order]) for patterns in index])
+        evidence = Evidence(merged, np.concatenate(values), sources, weights[order])
+        return Surroundings(evidence, rows, order)
+
+    def _pooled(self, sender: int, receiver: int) -> tuple[np.ndarray, int, np.ndarray]:
+        """Return each row's pool, the number of pools, and their messages on the sender's state."""
+        prior = self.tree.marginal(sender)[:, None]
+        if is_upward := self.parents.get(sender) == receiver:
+            below, _, patterns, _ = self._messages[sender]
+            chances = np.multiply(below.T[: len(prior)], prior, order="C")
+            sizes = np.bincount(patterns, self._sizes)
+        else:
+            _, sent, patterns, _ = self._messages[receiver]
+            own = sent.take(patterns, axis=0).T[: len(prior)]
+            chances, sizes = np.divide(self.posteriors[sender], own, order="C"), self._sizes
+        chances /= chances.sum(axis=0)
+        # Between square roots of chances, equal distances lose about equal information.
+        roots = np.sqrt(chances)
+        centre = np.einsum("sp,p->s", roots, sizes) / sizes.sum()
+        spread = np.sqrt(max(1 - (centre**2).sum(), 1e-12))
+        pools, firsts = _groups((roots * (self._fineness / spread) + 0.5).astype(np.uint64))
+        sums = np.array([np.bincount(pools, line) for line in chances * sizes]) / prior
+        planes = to_planes(sums / sums.sum(axis=0))
+        return (pools.take(patterns) if is_upward else pools).astype(np.uint32), len(firsts), planes
+
+
+def _groups(lines: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Number the places at which all the lines agree; return each one's group, and their firsts."""
+    first, *others = lines
+    keys = first.astype(np.uint64) * _MIXER
+    for line in others:
+        keys ^= keys >> np.uint64(29)
+        keys += line
+        keys *= _MIXER
+    groups, firsts = np.empty((2, len(keys)), dtype=np.int64)
+    slots = np.zeros(2 << len(keys).bit_length(), dtype=np.uint32)
+    return groups, firsts[: _number(keys.view(np.int64), slots, groups, firsts)]
+
+
+@bare_jit
+def _number(keys: np.ndarray, slots: np.ndarray, groups: np.ndarray, firsts: np.ndarray) -> int:
+    n, mask = 0, len(slots) - 1
+    for r in range(len(keys)):
+        at = keys[r] >> 32 & mask
+        while slots[at] and keys[firsts[slots[at] - 1]] != keys[r]:
+            at = (at + 1) & mask
+        if not slots[at]:
+            firsts[n] = r
+            n += 1
+            slots[at] = n
+        groups[r] = slots[at] - 1
+    return n

@@ -1,0 +1,52 @@
+"""What a search maximises, and what it may change."""
+
+from __future__ import annotations
+
+import math
+import time
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from .._model._tree import Tree
+from . import _constants as tuned
+from ._moves import TURNS, Move
+from ._site import Rules
+
+
+class Fitted(NamedTuple):
+    """A tree after EM."""
+
+    tree: Tree
+    log_likelihood: float
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What a search maximises, what it may change, and when it must stop.
+
+    ``penalty`` is the price of one parameter, and a move must gain ``min_gain`` to be taken.
+    """
+
+    rules: Rules
+    penalty: float
+    smoothing: float
+    n_candidates: int
+    min_gain: float
+    deadline: float = math.inf
+    turns: tuple[type[Move], ...] = TURNS
+
+    def cost(self, tree: Tree) -> float:
+        # The small charge for each latent settles ties in favour of fewer.
+        return self.penalty * tree.dimension() + 2 * self.min_gain * len(tree.latents)
+
+    def score(self, fitted: Fitted) -> float:
+        return fitted.log_likelihood - self.cost(fitted.tree)
+
+    def cheapened(self, share: float) -> Settings:
+        return replace(self, penalty=share * self.penalty)
+
+    def smoothed(self) -> Settings:
+        return replace(self, smoothing=max(self.smoothing, tuned.SMOOTHING))
+
+    def out_of_time(self) -> bool:
+        return time.time() >= self.deadline
