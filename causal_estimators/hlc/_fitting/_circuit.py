@@ -18,8 +18,6 @@ from ._routines import address
 # Passes over this many numbers take about a quarter of a second; Ctrl-C acts between them.
 _WORK_PER_CALL = 10**8
 _WORK_PER_DENSITY = 20  # An exponential, for one pattern of a numeric leaf in one state.
-# Newton steps that bring the table which a move gives an ordinal leaf into its family.
-_FIRST_STEPS = 3
 
 
 class Message(NamedTuple):
@@ -69,8 +67,14 @@ class Circuit:
 
     def _start_from(self, joints: np.ndarray) -> None:
         self.tables = joints.copy()
-        _kernels.normalise(self.nodes, self.tables)
-        _kernels.restrict(self.nodes, self.evidence.values, joints, self.tables, _FIRST_STEPS)
+        _kernels.condition(self.nodes, self.evidence.values, joints, self.tables)
+
+    def _arrays(self) -> tuple[np.ndarray, ...]:
+        """Return what `maximise` works on, with its progress last."""
+        values, weights = self.evidence.values, self.evidence.weights
+        spare = np.empty((4, len(self.tables)))
+        spare[:], progress = self.tables, np.array([(-np.inf, -np.inf, 0, 0, 1, 0)], PROGRESS)
+        return self.nodes, self.links, values, self.tables, self.work, weights, spare, progress
 
     def randomise(self, rng: np.random.Generator) -> None:
         """Put new random tables in the place of the present ones."""
@@ -80,7 +84,7 @@ class Circuit:
 
     def collect(self) -> dict[int, Message]:
         """Return each latent's message towards the root, from the root down."""
-        _kernels.collect(self.nodes, self.links, self.evidence.values, self.tables, self.work)
+        _kernels.maximise(*self._arrays(), 0.0, 0, 0.0, 0.0)
         messages: dict[int, Message] = {}
         for latent, node in zip(self.order, self.nodes, strict=True):
             if node["degree"]:
@@ -112,18 +116,16 @@ class Circuit:
         first iteration only evaluates the tables as they are. This sets ``n_iter``, ``converged``
         and ``objective``, which includes the smoothing.
         """
-        evidence, spare = self.evidence, np.empty((4, len(self.tables)))
-        spare[:], progress = self.tables, np.array([(-np.inf, -np.inf, 0, 0, 1, 0)], PROGRESS)
-        arrays = (self.nodes, self.links, evidence.values, self.tables, self.work, evidence.weights)
+        arrays, base = self._arrays(), self.evidence.base
         per_call = max(4, _WORK_PER_CALL // self.size)
         for done in range(0, max_iter, per_call):
-            limits = (min(done + per_call, max_iter), tol, goal - evidence.base)
-            self.converged = _kernels.maximise(*arrays, spare, progress, smoothing, *limits)
+            limits = (min(done + per_call, max_iter), tol, goal - base)
+            self.converged = _kernels.maximise(*arrays, smoothing, *limits)
             if self.converged or time.time() >= deadline:
                 break
-        self.objective, log_likelihood, *_, self.n_iter = progress.item()
+        self.objective, log_likelihood, *_, self.n_iter = arrays[-1].item()
         self.work_done += (self.n_iter + 2 - self.converged) * self.size
-        return log_likelihood + evidence.base
+        return log_likelihood + base
 
     def tree(self) -> Tree:
         """Return the tree with the tables as they now are."""

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from ..._runtime import bare_jit, jit
+from ..._runtime import bare_jit, inner
 from .._model._leaves import GIVEN, HEADER, LEAST_LOG, ORDINAL, SMALLEST
 from ._lanes import LANES, load, over, plus, splat, store, times, total
 from ._layout import SCRATCH
@@ -15,11 +15,11 @@ from ._routines import call
 # With these and SMALLEST, no product of messages underflows before it is rescaled.
 _RESCALE_BELOW = 1e-16
 _FACTORS = 8
-# For kernels that only other kernels call, which compile faster without a way in from Python.
-_inner = jit(_nrt=False, no_cpython_wrapper=True)
+# Newton steps that bring the table which a move gives an ordinal leaf into its family.
+_FIRST_STEPS = 3
 
 
-@_inner
+@inner
 def _apply_table(
     work: np.ndarray,
     out: tuple[int, int, int, int],
@@ -50,7 +50,7 @@ def _apply_table(
                 store(work, to + at, plus(value, load(work, to + at)) if i else value)
 
 
-@_inner
+@inner
 def _link(node: np.void, values: np.ndarray, tables: np.ndarray, work: np.ndarray) -> None:
     """Turn a leaf's table into the coefficients of its log-densities."""
     n_cells, out = node["n_given"] * node["size"], work[node["coefficients"] :]
@@ -62,7 +62,7 @@ def _link(node: np.void, values: np.ndarray, tables: np.ndarray, work: np.ndarra
         call(node["routine"], values[node["constants"] :], table, out, node["n_given"], 0)
 
 
-@_inner
+@inner
 def _exponentiate(node: np.void, inbox: int, n_slots: int, work: np.ndarray) -> None:
     """Turn a leaf's log-densities into messages, with each pattern's largest taken out."""
     for p in range(node["n_patterns"]):
@@ -75,8 +75,8 @@ def _exponentiate(node: np.void, inbox: int, n_slots: int, work: np.ndarray) -> 
             work[at] = math.exp(max(work[at] - top, LEAST_LOG)) if p else 1.0
 
 
-@bare_jit
-def collect(
+@inner
+def _collect(
     nodes: np.ndarray, links: np.ndarray, values: np.ndarray, tables: np.ndarray, work: np.ndarray
 ) -> None:
     """Pass messages to the root, whose own then holds P(state, row), rescaled."""
@@ -113,18 +113,14 @@ def collect(
             out = (parent["inbox"] + node["slot"] * LANES, parent["n_slots"], parent["size"], size)
             source = work if degree else values
             if node["kind"] < GIVEN:
-                _apply_table(
-                    work, out, source, (below, n, size, np.int64(1)), n, tables, node["table"]
-                )
+                _apply_table(work, out, source, (below, n, size, 1), n, tables, node["table"])
             else:
                 _link(node, values, tables, work)
-                _apply_table(
-                    work, out, source, (below, n, size, np.int64(1)), n, work, node["coefficients"]
-                )
+                _apply_table(work, out, source, (below, n, size, 1), n, work, node["coefficients"])
                 _exponentiate(node, out[0], out[1], work)
 
 
-@_inner
+@inner
 def _weigh_rows(root: np.void, weights: np.ndarray, work: np.ndarray) -> float:
     """Put weight / P(row) in the scratch space, and return the rescaled log-likelihood."""
     n, size, below = len(weights), root["size"], root["below"]
@@ -142,8 +138,8 @@ def _weigh_rows(root: np.void, weights: np.ndarray, work: np.ndarray) -> float:
     return log_likelihood + weight * math.log(product)
 
 
-@_inner
-def distribute(
+@inner
+def _distribute(
     nodes: np.ndarray,
     links: np.ndarray,
     values: np.ndarray,
@@ -152,7 +148,7 @@ def distribute(
     weights: np.ndarray,
     counts: np.ndarray,
 ) -> float:
-    """After `collect`, fill in the expected counts of every table; return the log-likelihood."""
+    """After `_collect`, fill in the expected counts of every table; return the log-likelihood."""
     log_likelihood = _weigh_rows(nodes[0], weights, work)
     for v in range(len(nodes)):
         node, parent = nodes[v], nodes[nodes[v]["parent"]]
@@ -191,7 +187,7 @@ def distribute(
             into = (outbox + node["slot"] * LANES, parent["n_slots"], parent["size"], size)
             _apply_table(
                 work,
-                (np.int64(SCRATCH), n, size, np.int64(1)),
+                (SCRATCH, n, size, 1),
                 work,
                 into,
                 n,
@@ -217,8 +213,8 @@ def distribute(
     return log_likelihood
 
 
-@bare_jit
-def normalise(nodes: np.ndarray, tables: np.ndarray) -> None:
+@inner
+def _normalise(nodes: np.ndarray, tables: np.ndarray) -> None:
     """Make every row of every table a distribution without zeros."""
     for node in nodes:
         for row in range(node["n_given"]):
@@ -229,8 +225,8 @@ def normalise(nodes: np.ndarray, tables: np.ndarray) -> None:
                 tables[at] = max(tables[at] / mass, SMALLEST)
 
 
-@bare_jit
-def restrict(
+@inner
+def _restrict(
     nodes: np.ndarray, values: np.ndarray, counts: np.ndarray, tables: np.ndarray, max_steps: int
 ) -> None:
     """Move the tables of ordinal leaves towards the best ones for the counts."""
@@ -246,6 +242,15 @@ def restrict(
                 node["n_given"],
                 max_steps,
             )
+
+
+@bare_jit
+def condition(
+    nodes: np.ndarray, values: np.ndarray, joints: np.ndarray, tables: np.ndarray
+) -> None:
+    """Turn ``tables``, a copy of the ``joints``, into conditionals within their families."""
+    _normalise(nodes, tables)
+    _restrict(nodes, values, joints, tables, _FIRST_STEPS)
 
 
 @bare_jit
@@ -268,13 +273,16 @@ def maximise(
     A trial that lowers the objective is dropped, and a plain step follows. With negative weights
     even that may fail, and then steps are halved. EM gives up once ``goal`` looks out of reach.
     ``spare``, whose rows start as the tables, and ``progress`` let another call go on from here.
+    With no iterations, it only passes messages to the root: a kernel for that would compile twice.
     """
     trial, counts, target, previous, now = spare[0], spare[1], spare[2], spare[3], progress[0]
-    while now["n_iter"] < max_iter:
+    while now["n_iter"] < max(max_iter, 1):
         iteration = now["n_iter"]
         now["n_iter"] += 1
-        collect(nodes, links, values, trial, work)
-        objective = fit = distribute(nodes, links, values, trial, work, weights, counts)
+        _collect(nodes, links, values, trial, work)
+        if max_iter == 0:
+            break
+        objective = fit = _distribute(nodes, links, values, trial, work, weights, counts)
         for node in nodes:
             n_cells = node["n_given"] * node["size"]
             for at in range(node["table"], node["table"] + n_cells):
@@ -313,7 +321,7 @@ def maximise(
                         target[at] = counts[at] / mass if counts[at] > 0 else 0.1 * tables[at]
                         if node["kind"] == ORDINAL:
                             counts[at], target[at] = mass * target[at], tables[at]
-            restrict(nodes, values, counts, target, np.int64(1))
+            _restrict(nodes, values, counts, target, 1)
             now["streak"] += 1
         elif iteration == 0 or now["step"] < 1e-3:
             return True
@@ -325,5 +333,5 @@ def maximise(
             plain = target[at] if step == 1 else tables[at] * (target[at] / tables[at]) ** step
             trial[at] = plain * (plain / previous[at]) ** momentum
             previous[at] = plain
-        normalise(nodes, trial)
+        _normalise(nodes, trial)
     return False
