@@ -95,3 +95,14 @@ def test_without_supervision_y_is_ignored_and_nothing_is_predicted():
     assert not hasattr(model, "predict_proba")
     with pytest.raises(NotFittedError, match="without y"):
         quick_tree().fit(X).predict(X)
+
+
+def test_tuning_reads_the_numbers_behind_the_codes_of_a_count():
+    rng = np.random.default_rng(0)
+    ill = rng.random(400) < 0.4
+    counts = 2 * rng.poisson(0.3 + 1.5 * ill[:, None], (400, 4)).clip(0, 4)
+    model = quick_tree(structure="latent_class", n_states=2, measurement="count").fit(counts, ill)
+    assert model.is_categorical_.all()
+    means = [counts[ill == value].mean(axis=0) for value in (False, True)]
+    found = model.describe("h0").means.xs("mean", level="statistic").sort_index()
+    np.testing.assert_allclose(found.T, means, atol=0.3)
