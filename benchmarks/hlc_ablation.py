@@ -76,7 +76,7 @@ def aim_blindly(aim, tree, choices, tried, rng):
 DEVICES = {
     "nothing": nullcontext(),
     "all kicks": patch.object(_learning, "kick_repeatedly", lambda search, best, *_: best),
-    "overgrowing": patch.object(_learning, "overgrow", lambda search, best, settings: best),
+    "overgrowing": patch.object(_kicks, "overgrow", lambda search, best, settings: best),
     "kick: reset": without_kick(_kicks.reset),
     "kick: cheapen": without_kick(_kicks.cheapen),
     "kick: split": without_kick(_kicks.split),
@@ -86,6 +86,9 @@ DEVICES = {
     "stopping at a known optimum": constant("SAME_OPTIMUM", 0),
     "ranking candidates": changed(_moves, "ranked", shuffled),
     "leaving out unlikely states": constant("NEGLIGIBLE", 0.0),
+    "pooling messages": constant("FINENESS", 1e12),
+    "leaving out weak ties": constant("WEAKEST_TIE", 0.0),
+    "rough EM after a large step": constant("ROUGHNESS", 0.0),
     "giving up local EM": changed(Circuit, "run_em", never_give_up),
     "gain for each parameter": changed(_climb, "_compatible", by_gain),
     "relocations that share latents": constant("CLEAR_GAIN", math.inf),
@@ -143,7 +146,7 @@ def print_lanes():
 def main():
     options = parser(__doc__)
     options.add_argument("--only", nargs="+", choices=[*DEVICES, "lanes"])
-    options.add_argument("--seeds", type=int, default=5)
+    options.add_argument("--seeds", type=int, default=3)
     args = options.parse_args()
     warnings.filterwarnings("ignore", category=UserWarning)  # About copies and constant columns.
     devices = [name for name in list(DEVICES)[1:] if name in (args.only or DEVICES)]

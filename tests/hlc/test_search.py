@@ -154,9 +154,7 @@ def test_max_time_ends_an_endless_search_with_a_usable_model(n_init):
 
 @pytest.mark.compiled
 def test_kicks_leave_optima_that_the_climb_cannot(monkeypatch):
-    monkeypatch.setattr(
-        "causal_estimators.hlc._search._learning.overgrow", lambda _, best, __: best
-    )
+    monkeypatch.setattr("causal_estimators.hlc._search._kicks.overgrow", lambda _, best, __: best)
     gains = []
     for seed in range(4):
         # Each column mixes two of five hidden causes, so that no tree is right and optima abound.

@@ -98,11 +98,15 @@ def allowance(search: Search, tree: Tree, effort: float) -> tuple[float, float]:
 def kick_repeatedly(
     search: Search, best: Fitted, settings: Settings, effort: float, near: int | None = None
 ) -> Fitted:
-    """Kick anywhere, or ``near`` one column.
+    """Kick the whole tree and then anywhere in it, or only ``near`` one column.
 
     The kicks of a round start from the same tree, so that workers can share them.
     """
     (budget, patience), n_failures = allowance(search, best.tree, effort), 0
+    if near is None:
+        before = search.work_done
+        best = overgrow(search, best, settings)
+        budget -= search.work_done - before
     kinds = KICKS + RESHAPING * settings.rules.topology
     kicks, tried = list[tuple[Kick, int, int]](), Counter[tuple[Kick, int]]()
     while budget > 0 and n_failures < patience and not settings.out_of_time():

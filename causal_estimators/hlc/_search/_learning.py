@@ -20,7 +20,7 @@ from . import _constants as tuned
 from ._classifier import blended_rows, tune_classifier
 from ._climb import Search
 from ._families import Choice, choose_leaves, first_leaves
-from ._kicks import kick_repeatedly, overgrow
+from ._kicks import kick_repeatedly
 from ._settings import Fitted, Settings
 from ._site import Rules
 from ._start import first_tree
@@ -128,7 +128,6 @@ class _Run:
         if plan.effort and is_flat and plan.rules.size_of(tree.latents[0]):
             best, settings = self._start_at_random(best), replace(settings, turns=())
         elif plan.effort:
-            best = overgrow(self.search, best, smooth)
             best = kick_repeatedly(self.search, best, smooth, plan.effort)
         best = self.search.climb(self.search.full_em(best.tree, settings), settings)
         tree = self._change_leaves(best, settings).tree
