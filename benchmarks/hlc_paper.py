@@ -1,4 +1,4 @@
-"""Zhang's CoIL study, with our figures beside the printed ones."""
+"""Zhang's CoIL study, with our figures beside the printed ones. Fits use one core."""
 
 from __future__ import annotations
 
@@ -53,10 +53,9 @@ def n_pairs_with_one_parent(tree):
 def print_models(train, test, n_seeds, unit, effort):
     few = min(n_seeds, 3)
     runs = {
-        "latent class": fits(train, few, structure="latent_class", n_jobs=2, effort=effort),
-        "tree, one core": fits(train, few, effort=effort),
-        "tree": fits(train, n_seeds, n_jobs=2, effort=effort),
-        "tree, leaves by BIC": fits(train, n_seeds, measurement="auto", n_jobs=2, effort=effort),
+        "latent class": fits(train, few, structure="latent_class", effort=effort),
+        "tree": fits(train, n_seeds, effort=effort),
+        "tree, leaves by BIC": fits(train, n_seeds, measurement="auto", effort=effort),
     }
     rows = [[f"ours: {name}", *summary(each, test)] for name, each in runs.items()]
     header = ["", "BIC", "test log-likelihood", "owners in the top fifth", "test AUC", "seconds"]
@@ -76,14 +75,14 @@ def print_by_k(train, n_seeds):
         ours = spread(m.bic_score_ for m, _ in runs), spread((s for _, s in runs), ".1f")
         rows.append([k, *printed, *ours])
     header = ["K", "paper's BIC", "paper's hours", "our BIC", "our seconds"]
-    print_table("By K, as in the paper: no kicks and no tuning, on one core", header, rows)
+    print_table("By K, as in the paper: no kicks and no tuning", header, rows)
 
 
 def print_by_effort(train, n_seeds, efforts, picture):
     figure, ax = plt.subplots(figsize=(6, 3.4), layout="constrained")
     rows = []
     for effort, marker in zip(efforts, "os^D", strict=False):
-        runs = fits(train, n_seeds, effort=effort, conditional_weight=0, n_jobs=2)
+        runs = fits(train, n_seeds, effort=effort, conditional_weight=0)
         seconds, bics = [s for _, s in runs], [model.bic_score_ for model, _ in runs]
         ax.scatter(seconds, bics, marker=marker, color="#0072B2", label=f"effort={effort}")
         rows.append([effort, spread(bics), spread(seconds, ".1f")])
@@ -92,7 +91,7 @@ def print_by_effort(train, n_seeds, efforts, picture):
     ax.legend(fontsize=8, frameon=False)
     figure.savefig(picture, dpi=110)
     plt.close(figure)
-    print_table("By effort, without tuning, on two cores", ["effort", "BIC", "seconds"], rows)
+    print_table("By effort, without tuning", ["effort", "BIC", "seconds"], rows)
 
 
 def main():
@@ -104,7 +103,7 @@ def main():
     train, test = (coil(subset, return_X_y=True) for subset in ("train", "test"))
     if args.smoke:
         train, test = ((X.iloc[:, :5], y) for X, y in (train, test))
-    HLCEstimator(effort=0.1, n_jobs=None if args.smoke else 2).fit(*train)  # Starts the workers.
+    HLCEstimator(effort=0.1).fit(*train)  # Compiles.
     if args.smoke:
         print_models(train, test, 1, None, effort=0)
     else:
@@ -114,7 +113,7 @@ def main():
         return
     n_seeds = 1 if args.smoke else 3
     print_by_k(train, n_seeds)
-    print_by_effort(train, n_seeds, (0,) if args.smoke else (0, 1, 3, 10), args.picture)
+    print_by_effort(train, n_seeds, (0,) if args.smoke else (0, 0.3, 1, 3), args.picture)
 
 
 if __name__ == "__main__":

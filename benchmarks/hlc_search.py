@@ -1,4 +1,4 @@
-"""The latent tree search on published tables, on planted trees and at scale."""
+"""The latent tree search on published tables and on planted trees."""
 
 from __future__ import annotations
 
@@ -10,17 +10,7 @@ from joblib import Parallel, delayed
 from causal_estimators import HLCEstimator
 from causal_estimators.datasets import make_latent_tree_data
 
-from ._common import (
-    available,
-    coil,
-    latent_table,
-    parser,
-    peak_memory,
-    print_table,
-    skipping,
-    spread,
-    timed,
-)
+from ._common import available, latent_table, parser, print_table, spread, timed
 
 # The best BIC of Rodriguez-Sanchez et al., "Incremental learning of latent forests", and its time.
 PUBLISHED = {
@@ -76,26 +66,8 @@ def print_planted(smoke):
     print_table(f"Planted trees, {n_rows:,} rows", header, Parallel(1 if smoke else 2)(trials))
 
 
-def print_scale(smoke):
-    cases = {}
-    with skipping():
-        X, y = coil(preprocessed=False, return_X_y=True)
-        cases["CoIL's raw columns"] = (X.iloc[:300, :4], y[:300]) if smoke else (X, y)
-    for n_rows, n_columns in [] if smoke else [(100_000, 40), (20_000, 500)]:
-        table = make_latent_tree_data(n_rows, n_columns // 4, random_state=0)[0]
-        cases[f"planted, {n_columns // 4} binary latents"] = (table, None)
-    rows = []
-    for name, (X, y) in cases.items():
-        (model, seconds), megabytes = peak_memory(
-            timed, HLCEstimator(measurement="table", random_state=0).fit, X, y
-        )
-        size = f"{len(X):,} by {X.shape[1] + (y is not None)}"
-        rows.append([name, size, len(model.tree_.latents), seconds, megabytes])
-    print_table("Scale, as free tables on one core", ["", "size", "latents", "seconds", "MB"], rows)
-
-
 def main():
-    parts = {"published": print_published, "planted": print_planted, "scale": print_scale}
+    parts = {"published": print_published, "planted": print_planted}
     options = parser(__doc__)
     options.add_argument("--only", choices=parts)
     args = options.parse_args()
