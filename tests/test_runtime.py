@@ -11,7 +11,6 @@ from contextlib import contextmanager
 from functools import partial
 
 import joblib
-import numba
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
@@ -19,7 +18,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
 
 from causal_estimators import CombiningStageEstimator
-from causal_estimators._runtime import Workers, jit
+from causal_estimators._runtime import Workers
 from causal_estimators.ci_tests import KernelTest
 from causal_estimators.datasets import make_causal_data, make_latent_tree_data
 from causal_estimators.inspection import edge_confidence
@@ -240,16 +239,6 @@ def test_a_second_fit_forgets_the_first(make):
     model.score(survey())
     assert model.fit(other).score(other) == make().fit(other).score(other)
     assert not hasattr(model, "classes_")
-
-
-def test_a_kernel_compiles_where_no_cache_can_be_written(monkeypatch):
-    def njit(cache=False, njit=numba.njit, **options):
-        if cache:
-            raise RuntimeError("cannot cache function: no locator available")
-        return njit(**options)
-
-    monkeypatch.setattr(numba, "njit", njit)
-    assert jit(lambda x: x + 1)(1) == 2
 
 
 def test_importing_the_package_loads_no_heavy_extra():

@@ -103,7 +103,7 @@ def count_cells(counter: Counter, x: int, y: int, given: np.ndarray, found: Cell
                 n_cells += np.uintp(dense[key] > 0)
                 dense[key] = 0.0
                 key += np.uintp(1)
-    return np.intp(n_cells)
+    return np.intp(n_cells)  # type: ignore[return-value]
 
 
 @inner

@@ -14,9 +14,8 @@ from numba.core import compiler, types
 from numba.core.codegen import JITCodeLibrary
 from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, infer_global
-from numba.extending import intrinsic, lower_builtin
+from numba.extending import lower_builtin, type_callable
 
-_NO_JIT = getattr(numba.config, "DISABLE_JIT", False)
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 
@@ -40,7 +39,7 @@ def jit(function: Callable | None = None, **options: Any) -> Any:
         kernel = numba.njit(cache=True, **options)(function)
     except RuntimeError:  # No cache folder is writable.
         return numba.njit(**options)(function)
-    if not _NO_JIT:
+    if not getattr(numba.config, "DISABLE_JIT", False):
         kernel._cache._cache_file._source_stamp = _stamp(function.__module__)
     return kernel
 
@@ -80,7 +79,8 @@ def stand_for(name: Callable, choose: Callable[..., Callable], **options: Any) -
 
     @cache
     def compiled(arguments: tuple) -> Any:
-        function, flags = choose(*arguments), compiler.Flags()
+        function = choose(*arguments)
+        flags: Any = compiler.Flags()
         settings = {"nopython": True, "_nrt": False, **_OPTIONS, **options}
         cpu_target.options.parse_as_flags(flags, settings)
         flags.no_compile = flags.no_cpython_wrapper = True
@@ -103,10 +103,10 @@ def stand_for(name: Callable, choose: Callable[..., Callable], **options: Any) -
         return context.call_internal(builder, result.fndesc, signature, arguments)
 
 
-@intrinsic
-def _ctpop(typing_context: Any, word: Any) -> Any:
-    return numba.int64(numba.uint64), lambda context, builder, _, args: builder.ctpop(args[0])
+def popcount(word: Any) -> int:
+    """Return the number of set bits of a uint64. Inside kernels it is one instruction."""
+    return int(word).bit_count()
 
 
-# The number of set bits of a uint64, as one instruction inside kernels.
-popcount: Any = (lambda word: int(word).bit_count()) if _NO_JIT else _ctpop
+type_callable(popcount)(lambda context: lambda word: types.int64)
+lower_builtin(popcount, types.uint64)(lambda context, builder, _, args: builder.ctpop(args[0]))

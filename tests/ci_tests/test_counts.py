@@ -44,6 +44,22 @@ def test_weights_count_as_repeated_rows(levels):
     assert math.exp(found) == pytest.approx(expected, rel=1e-7)
 
 
+@pytest.mark.parametrize("n_kept", [2**20, 500], ids=["remembering", "forgetting"])
+def test_tables_that_share_their_counts_agree_with_scipy(n_kept, monkeypatch):
+    monkeypatch.setattr("causal_estimators._dependence._bit_sets._N_KEPT", n_kept)
+    frame, rng = (
+        draw((2, 3, 5, 2, 4, 6, 3), 0, np.array([0, 0.1, 0, 0.2, 0, 0, 0])),
+        np.random.default_rng(0),
+    )
+    names = list(frame)
+    table = learn_columns(names, list(frame.to_numpy().T), np.ones(400), [True] * 7)[1]
+    test = GSquare()._bind(table, names)
+    for _ in range(60):
+        x, y, *given = rng.permutation(7)[: rng.integers(2, 6)]
+        expected = count_test(frame, names[x], names[y], [names[j] for j in given])
+        assert math.exp(test.run_one(x, y, given)) == pytest.approx(expected, rel=1e-7)
+
+
 def test_full_degrees_of_freedom_are_the_textbook_product():
     x, y, z = list("aabbabcc"), list("uvuvuvuv"), list("ssssttrr")
     statistic = 4 * math.log(2)  # Only stratum t has an association.

@@ -167,6 +167,20 @@ def test_sampled_networks_come_back_with_fewer_errors_than_the_peers_make(yardst
 
 
 @pytest.mark.compiled
+@pytest.mark.parametrize("settings", [{}, {"refine": True}, {"hidden_confounders": True}], ids=str)
+def test_a_table_too_wide_for_one_block_of_pairs_gives_the_same_answers(settings, monkeypatch):
+    table = make_causal_data(1000, 20, mean_degree=3, random_state=0)[0]
+
+    def answers():
+        model = CombiningStageEstimator(required_edges=[("x3", "x17")], **settings).fit(table)
+        return [str(model.explain(a, b)) for a, b in combinations(table, 2)]
+
+    whole = answers()
+    monkeypatch.setattr("causal_estimators.combining_stage._evidence._BLOCK_CELLS", 50)
+    assert answers() == whole
+
+
+@pytest.mark.compiled
 def test_a_tenth_of_the_cells_missing_costs_alarm_few_errors(yardstick):
     losses = []
     for seed in range(3):

@@ -31,7 +31,8 @@ def _open_pairs(
     has_required = required.any()
     key = np.count_nonzero(adjacent, axis=1) * len(rank) + rank
     for rows in blocks(len(rank)):
-        a, b = np.divmod(np.flatnonzero(adjacent[rows]) + rows.start * len(rank), len(rank))
+        pairs: np.ndarray = np.flatnonzero(adjacent[rows]) + rows.start * len(rank)
+        a, b = pairs // len(rank), pairs % len(rank)
         kept = a < b
         if has_required:
             kept &= ~required[a, b] & ~required[b, a]
