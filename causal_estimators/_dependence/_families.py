@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -111,6 +112,7 @@ class Gaussian(Family):
         squares = w @ (target - design @ self.coefficients) ** 2
         # The floor of the smoothing keeps densities finite where parents determine the child.
         self.noise = math.sqrt((squares + _SMOOTHING * 1e-2) / (w.sum() + _SMOOTHING * 1e-2))
+        self.log_norm = math.log(self.noise * math.sqrt(math.tau))
 
     @property
     def is_linear(self) -> bool:
@@ -122,12 +124,25 @@ class Gaussian(Family):
     def _mean(self, data: Data, n_rows: int) -> np.ndarray:
         return self.terms.design(self.forms, data, n_rows) @ self.coefficients
 
-    def log_density(self, data: Data) -> np.ndarray:
+    @cached_property
+    def slopes(self) -> dict[int, float]:
+        """How the residual grows with each number that enters as a line, on that number's scale."""
+        slopes, first = {self.child: 1 / self.noise}, 1
+        for j, form in self.forms.items():
+            if j in self.terms.table.values and form == LINE:
+                slopes[j] = -self.coefficients[first] / self.noise
+            terms = self.terms.smooth(j, form, np.empty(0, dtype=int))
+            first += self.terms.table.n_levels[j] if terms is None else terms.shape[1]
+        return slopes
+
+    def residuals(self, data: Data) -> np.ndarray:
         values = data[self.child]
-        z = np.clip(
-            (self.scale(values) - self._mean(data, len(values))) / self.noise, -1e100, 1e100
-        )
-        return self.scale.log_slope(values) - z**2 / 2 - math.log(self.noise * math.sqrt(math.tau))
+        z = (self.scale(values) - self._mean(data, len(values))) / self.noise
+        return z.clip(-1e100, 1e100)
+
+    def log_density(self, data: Data) -> np.ndarray:
+        log_slope = self.scale.log_slope(data[self.child])
+        return log_slope - self.residuals(data) ** 2 / 2 - self.log_norm
 
     def draw(self, data: Data, uniform: np.ndarray) -> np.ndarray:
         return self.scale.invert(self._mean(data, len(uniform)) + self.noise * ndtri(uniform))

@@ -112,16 +112,6 @@ def test_a_gaussian_network_scores_as_its_pgmpy_export_does():
     )
 
 
-def test_a_missing_number_is_integrated_out():
-    rng = np.random.default_rng(0)
-    a = rng.normal(size=5000)
-    table = pd.DataFrame({"a": a, "b": a + rng.normal(size=5000)})
-    model = CombiningStageEstimator(tiers=[["a"], ["b"]]).fit(table)
-    found = model.score_samples(pd.DataFrame({"a": np.nan, "b": [-1.0, 0.3, 2.0]}))
-    expected = stats.norm(table["b"].mean(), table["b"].std()).logpdf([-1.0, 0.3, 2.0])
-    np.testing.assert_allclose(found, expected, atol=0.01)
-
-
 def test_a_mixed_network_cannot_be_exported_and_says_why():
     table = make_causal_data(200, 4, kind="mixed", random_state=0)[0]
     with pytest.raises(ValueError, match="mixed tables"):

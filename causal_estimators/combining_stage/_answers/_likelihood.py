@@ -1,8 +1,9 @@
 """The likelihood of rows under a DAG with fitted families, with missing cells summed out.
 
-The gaps of a row fall into *groups* that share no family, and each group is summed out alone. Its
-gaps are enumerated while it has few completions. The rest are drawn from their families
-(likelihood weighting) at fixed quantiles, so that a row scores the same in any batch.
+The gaps of a row fall into *groups* that share no family, and each group is summed out alone. If
+it is not linear (``_linear_gaps.py``), its gaps are enumerated while it has few completions. The
+rest are drawn from their families (likelihood weighting) at fixed quantiles, so that a row scores
+the same in any batch.
 """
 
 from __future__ import annotations
@@ -13,6 +14,7 @@ from scipy.sparse.csgraph import connected_components
 
 from ..._dependence._families import Family, columns_of
 from ..._table import MISSING, Table
+from ._linear_gaps import integrate_lines
 
 _MAX_COMPLETIONS = 256
 # Rows are taken in chunks whose gaps have at most about this many completed cells.
@@ -20,7 +22,7 @@ _MAX_CHUNK_CELLS = 8_000_000
 
 
 def log_likelihood(families: list[Family], table: Table, by_group: bool = True) -> np.ndarray:
-    """Return log P(row). Without ``by_group``, all the gaps of a row make one group."""
+    """Return log P(row). Without ``by_group``, a row's gaps are one group, and never linear."""
     missing = table.codes == MISSING
     # A gap with nothing observed below it sums to one by itself.
     matters = ~missing
@@ -71,6 +73,13 @@ class _Groups:
             self.group = connected_components(shared, directed=False)[1]
         self.row = np.zeros(self.group.max() + 1, dtype=np.intp)
         self.row[self.group] = row_of_cell
+        self.linear, self.log_integral = (
+            np.zeros(len(self.row), dtype=bool),
+            np.zeros(len(self.row)),
+        )
+        if by_group and table.values:
+            known = families, self.touched, self.cell, self.group, columns_of(table)
+            self.linear, self.log_integral = integrate_lines(*known)
 
     def _plan(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return each gap's stride, 0 if it is drawn; each group's listed completions and draws."""
@@ -83,7 +92,7 @@ class _Groups:
             ]
             stride[cells] = n_listed[self.group[cells]]
             n_listed[self.group[cells]] *= n_levels
-        has_draws = np.bincount(self.group, stride == 0) > 0
+        has_draws = (np.bincount(self.group, stride == 0) > 0) & ~self.linear
         return stride, n_listed, np.where(has_draws, -(-_MAX_COMPLETIONS // n_listed), 1)
 
     def sum_out(self) -> np.ndarray:
@@ -92,11 +101,13 @@ class _Groups:
         sizes, columns, rng = n_listed * n_draws, columns_of(self.table), np.random.default_rng(0)
         # Completion k of a gap, and the log weight of that of a group, are k places from its start.
         starts, cell_starts = (s.cumsum() - s for s in (sizes, sizes[self.group]))
-        values, log_weight = np.zeros(sizes[self.group].sum()), np.zeros(sizes.sum())
+        values, log_weight = np.zeros(sizes[self.group].sum()), np.repeat(self.log_integral, sizes)
         for family, (rows, some_cell) in zip(self.families, self.touched, strict=True):
             child, group = family.child, self.group[some_cell]
             quantiles = (rng.permutation(_MAX_COMPLETIONS) + 0.5) / _MAX_COMPLETIONS
-            size = sizes[group]
+            size = sizes[group] * ~self.linear[group]
+            if not size.any():
+                continue
             k = np.arange(size.sum()) - np.repeat(size.cumsum() - size, size)
             data = {}
             for j in (*family.parents, child):

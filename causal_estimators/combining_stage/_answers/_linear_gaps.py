@@ -1,0 +1,60 @@
+"""Integrate out, exactly, the missing numbers that enter all their families as lines.
+
+With such gaps as a vector u, each on its column's scale, the families' standardised residuals are
+``c + A u``, so the density is a Gaussian in u.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import splu
+
+from ..._dependence._families import Family, Gaussian
+
+_RIDGE = 1e-13
+
+
+def integrate_lines(
+    families: list[Family],
+    touched: list[tuple[np.ndarray, np.ndarray]],
+    cell: np.ndarray,
+    group: np.ndarray,
+    columns: list[np.ndarray],
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return which groups are linear, and their log integrals. Arguments are as in ``_Groups``."""
+    linear = np.ones(group.max() + 1, dtype=bool)
+    for family, (rows, _) in zip(families, touched, strict=True):
+        lines = family.slopes if isinstance(family, Gaussian) else {}
+        cells = cell[[j for j in (family.child, *family.parents) if j not in lines]][:, rows]
+        linear[group[cells[cells >= 0]]] = False
+    if not linear.any():
+        return linear, np.zeros(len(linear))
+
+    parts, entries, n_residuals = [], [], 0
+    for family, (rows, some_cell) in zip(families, touched, strict=True):
+        kept = linear[group[some_cell]]
+        if not (isinstance(family, Gaussian) and kept.any()):
+            continue
+        rows = rows[kept]
+        data = {j: columns[j][rows] for j in (family.child, *family.parents)}
+        for j, slope in family.slopes.items():
+            lacks = np.flatnonzero(cell[j, rows] >= 0)
+            data[j][lacks] = family.terms.scale(j).invert(np.zeros(1))
+            entries.append((np.full(len(lacks), slope), n_residuals + lacks, cell[j, rows[lacks]]))
+        log_slope = family.scale.log_slope(data[family.child]) * (cell[family.child, rows] < 0)
+        parts.append((family.residuals(data), log_slope - family.log_norm, group[some_cell[kept]]))
+        n_residuals += len(rows)
+    c, log_factor, owner = map(np.concatenate, zip(*parts, strict=True))
+    slopes, *places = map(np.concatenate, zip(*entries, strict=True))
+    gaps = np.flatnonzero(linear[group])
+    a = sparse.csc_array((slopes, places), shape=(n_residuals, len(group)))[:, gaps]
+    precision = a.T @ a
+    precision.setdiag(precision.diagonal() * (1 + _RIDGE))
+    factors = splu(precision.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0)
+    at_peak = c - a @ factors.solve(a.T @ c)
+    log_widths = (math.log(math.tau) - np.log(factors.U.diagonal()[factors.perm_c])) / 2
+    terms = np.append(log_factor - at_peak**2 / 2, log_widths)
+    return linear, np.bincount(np.append(owner, group[gaps]), terms, len(linear))
