@@ -73,8 +73,7 @@ class Search:
             active = {site for site, proposals in zip(sites, found, strict=True) if proposals}
             winners = _compatible([each for proposals in found for each in proposals], settings)
             while winners:
-                tol = tuned.ROUGHNESS * sum(winner.gain for winner in winners)
-                after = self.take([winner.candidate for winner in winners], current, settings, tol)
+                after = self.take([winner.candidate for winner in winners], current, settings)
                 if settings.score(after) > settings.score(current) + winners[0].gain / 2:
                     current = after
                     active.update(*(winner.candidate.region.latents for winner in winners))
@@ -86,9 +85,7 @@ class Search:
                 winners = winners[: len(winners) // 2]
         return current
 
-    def take(
-        self, candidates: Sequence[Candidate], current: Fitted, settings: Settings, tol: float = 0.0
-    ) -> Fitted:
+    def take(self, candidates: Sequence[Candidate], current: Fitted, settings: Settings) -> Fitted:
         """Make some compatible moves, and run full EM."""
         tree, near = current.tree.copy(), set[int]()
         for candidate in candidates:
@@ -99,14 +96,12 @@ class Search:
                 tree.graft(candidate.replaced, candidate.region)
             near.update(candidate.replaced, candidate.region.sizes)
         settings.rules.regularise(tree)
-        return self.full_em(tree, settings, tol=tol)
+        return self.full_em(tree, settings)
 
-    def full_em(
-        self, tree: Tree, settings: Settings, thoroughness: int = 1, tol: float = 0.0
-    ) -> Fitted:
+    def full_em(self, tree: Tree, settings: Settings, thoroughness: int = 1) -> Fitted:
         circuit = Circuit(tree, self.evidence, tree.centre())
         max_iter, fineness = (n * thoroughness for n in tuned.FULL_EM)
-        tol = max(tol, settings.min_gain / fineness)
+        tol = settings.min_gain / fineness
         fit = circuit.run_em(settings.smoothing, max_iter, tol, deadline=settings.deadline)
         self.work_done += circuit.work_done
         return Fitted(circuit.tree(), fit)

@@ -16,7 +16,6 @@ SAME_OPTIMUM = 3  # Trees of one dimension within this many MIN_GAINs are taken 
 
 # EM stops after so many iterations, or when one gains less than MIN_GAIN over the second number.
 LOCAL_EM, FULL_EM = (40, 10), (60, 15)
-ROUGHNESS = 0.004  # After a step, it also stops at this share of what the step is to gain.
 
 # Kicks. The shares of BIC's penalty at which a tree is grown too far, and for how many steps.
 OVERGROW_PENALTY, CHEAP_PENALTY, SPLIT_PENALTY = 0.65, 0.4, 0.6
