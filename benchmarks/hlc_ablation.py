@@ -145,7 +145,7 @@ def print_lanes():
 def main():
     options = parser(__doc__)
     options.add_argument("--only", nargs="+", choices=[*DEVICES, "lanes"])
-    options.add_argument("--seeds", type=int, default=3)
+    options.add_argument("--seeds", type=int, default=5)
     args = options.parse_args()
     warnings.filterwarnings("ignore", category=UserWarning)  # About copies and constant columns.
     devices = [name for name in list(DEVICES)[1:] if name in (args.only or DEVICES)]
