@@ -34,7 +34,7 @@ def arithmetic(n_jobs):
 
 def cluster_jobs():
     """Return work that could gain from a cluster, each as a function of ``n_jobs``."""
-    numbers = make_causal_data(20_000, 24, kind="gaussian", mean_degree=3, random_state=0)[0]
+    numbers = make_causal_data(3000, 20, kind="gaussian", mean_degree=3, random_state=0)[0]
     labels = make_causal_data(5000, 40, random_state=0)[0]
     leaves = make_latent_tree_data(5000, 8, random_state=0)[0]
     items = make_latent_tree_data(2000, 1, n_leaves=8, n_states=3, random_state=0)[0]
@@ -49,7 +49,7 @@ def cluster_jobs():
     return {
         "(plain arithmetic, the machine's limit)": arithmetic,
         "KernelTest": graph(KernelTest(), numbers),
-        "a user's test": graph(spearman, numbers[:8000]),
+        "a user's test": graph(spearman, numbers),
         "edge_confidence": seeded(edge_confidence, CombiningStageEstimator(), labels, None, 300),
         "restarts": seeded(lambda **options: HLCEstimator(n_init=4, **options).fit(leaves)),
         "compare_states": seeded(compare_states, classes, items, range(1, 4), n_resamples=60),
