@@ -18,7 +18,7 @@ SAME_OPTIMUM = 3  # Trees of one dimension within this many MIN_GAINs are taken 
 LOCAL_EM, FULL_EM = (40, 10), (60, 15)
 
 # Kicks. The shares of BIC's penalty at which a tree is grown too far, and for how many steps.
-OVERGROW_PENALTY, CHEAP_PENALTY, SPLIT_PENALTY = 0.65, 0.4, 0.6
+OVERGROW_PENALTY, CHEAP_PENALTY, SPLIT_PENALTY = 0.5, 0.4, 0.6
 KICK_STEPS, SPLIT_STEPS = 3, 4
 KICKS_PER_ROUND, FAILURES_PER_NODE = 6, 1.5
 RANDOM_STARTS = 50  # In their place, for a latent class model of a given size.
