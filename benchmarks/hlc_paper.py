@@ -6,6 +6,7 @@ import warnings
 from pathlib import Path
 
 import matplotlib.pyplot as plt
+from matplotlib.ticker import LogLocator
 from sklearn.metrics import roc_auc_score
 
 from causal_estimators import HLCEstimator
@@ -88,6 +89,9 @@ def print_by_effort(train, n_seeds, efforts, picture):
         rows.append([effort, spread(bics), spread(seconds, ".1f")])
     ax.axhline(PRINTED_BY_K[10][0], color="#D55E00", ls="--", label="the paper's best (121 h)")
     ax.set(xscale="log", xlabel="seconds", ylabel="BIC (higher is better)")
+    ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.minorticks_off()
     ax.legend(fontsize=8, frameon=False)
     figure.savefig(picture, dpi=110)
     plt.close(figure)
