@@ -131,8 +131,7 @@ class Gaussian(Family):
         for j, form in self.forms.items():
             if j in self.terms.table.values and form == LINE:
                 slopes[j] = -self.coefficients[first] / self.noise
-            terms = self.terms.smooth(j, form, np.empty(0, dtype=int))
-            first += self.terms.table.n_levels[j] if terms is None else terms.shape[1]
+            first += self.terms.design({j: form}, {j: np.empty(0, dtype=int)}, 0).shape[1] - 1
         return slopes
 
     def residuals(self, data: Data) -> np.ndarray:

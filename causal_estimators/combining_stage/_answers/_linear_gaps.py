@@ -14,8 +14,6 @@ from scipy.sparse.linalg import splu
 
 from ..._dependence._families import Family, Gaussian
 
-_RIDGE = 1e-13
-
 
 def integrate_lines(
     families: list[Family],
@@ -51,9 +49,7 @@ def integrate_lines(
     slopes, *places = map(np.concatenate, zip(*entries, strict=True))
     gaps = np.flatnonzero(linear[group])
     a = sparse.csc_array((slopes, places), shape=(n_residuals, len(group)))[:, gaps]
-    precision = a.T @ a
-    precision.setdiag(precision.diagonal() * (1 + _RIDGE))
-    factors = splu(precision.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0)
+    factors = splu((a.T @ a).tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0)
     at_peak = c - a @ factors.solve(a.T @ c)
     log_widths = (math.log(math.tau) - np.log(factors.U.diagonal()[factors.perm_c])) / 2
     terms = np.append(log_factor - at_peak**2 / 2, log_widths)
