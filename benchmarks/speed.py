@@ -101,15 +101,23 @@ def reading(folder, n_rows=10_000):
         yield f"Gaussian, 50 columns, {name}: share for reading", figures, read / fit, "under 0.3"
 
 
+def within_budget(function, *args):
+    """Return the result of a call, and words to add if its search ran out of tests."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        result = function(*args)
+    return result, " (cut short)" * any(each.category is ConvergenceWarning for each in caught)
+
+
 def wide(folder, level=0.01):
-    table, model = (
-        make_causal_data(10_000, 10_000, random_state=0)[0],
-        CombiningStageEstimator(level),
-    )
+    table, truth = make_causal_data(10_000, 10_000, random_state=0)
+    model = CombiningStageEstimator(level)
     model.fit(table.iloc[:, :20])
-    seconds = peak_memory(timed, model.fit, table)[0][1]
+    ((_, seconds), _), cut_short = within_budget(peak_memory, timed, model.fit, table)
     peak = resident_megabytes("VmHWM") * 2**20 / 1e9
-    yield f"10,000 by 10,000, level {level}: GB of the process", f"{seconds:.0f} s", peak, "under 4"
+    found, true = (len(g.directed_edges + g.undirected_edges) for g in (model.graph_, truth))
+    figures = f"{seconds:.0f} s{cut_short}, {found:,} edges for {true:,}"
+    yield f"10,000 by 10,000, level {level}: GB of the process", figures, peak, "under 4"
 
 
 def wide_strict(folder):
@@ -127,13 +135,10 @@ def thousand(folder):
 def raw_coil(folder):
     require("bnlearn")
     table = coil(preprocessed=False).frame
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        now = ours.run(table).seconds
-    cut_short = any(each.category is ConvergenceWarning for each in caught)
-    mmhc = bnlearn.run(table).seconds
-    figures = f"{now:.1f} s{', cut short,' * cut_short} against {mmhc:.1f}"
-    yield "Raw CoIL, graph: times faster than MMHC", figures, mmhc / now, "finished, above 1"
+    (now, cut_short), mmhc = within_budget(ours.run, table), bnlearn.run(table).seconds
+    figures = f"{now.seconds:.1f} s{cut_short} against {mmhc:.1f}"
+    ratio = mmhc / now.seconds
+    yield "Raw CoIL, graph: times faster than MMHC", figures, ratio, "finished, above 1"
 
 
 def gaps(folder, shapes=((5000, 100), (20_000, 30))):
