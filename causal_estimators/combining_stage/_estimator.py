@@ -49,7 +49,7 @@ class CombiningStageEstimator(SelectorMixin, TableEstimator):
     max_cond_vars : int or None, default=None
         The size of the largest conditioning set.
     blocker_condition : bool, default=True
-        False prunes no tests, which is PC-stable with this package's orientation.
+        False turns off screening too, which leaves PC-stable with this package's orientation.
     refine : bool, default=False
         Follow the search with a score-based one that starts from its graph. It makes far fewer
         errors, and is the setting to use unless you need the paper's algorithm alone.
@@ -82,7 +82,7 @@ class CombiningStageEstimator(SelectorMixin, TableEstimator):
         undirected. For a PAG, ``[i, j]`` is the mark at j: 0 none, 1 circle, 2 arrowhead, 3 tail.
     separating_sets_ : dict
         Maps ``frozenset({a, b})`` to a tuple of names, for each unjoined pair that a test
-        separated.
+        separated: of the sets that were tried, the one with the highest p-value.
     support_ : ndarray of bool
         The columns of X that :meth:`transform` keeps.
     n_ci_tests_ : int

@@ -72,7 +72,8 @@ class HLCEstimator(ClassifierMixin, TransformerMixin, FittedTreeQueries):
     n_init : int, default=1
         The number of searches, of which the best is kept.
     smoothing : float, default=0.1
-        The number of imaginary rows that are spread evenly over each table of the model.
+        The number of imaginary rows that are spread evenly over each table of the model. A mean or
+        a variance gets a hundredth of them.
     max_bins : int, default=5
         The number of quantile bins in which a continuous column is shown, or fitted as a table.
     tol : float, default=1e-10

@@ -40,6 +40,7 @@ def table_score(scorer: TableScorer, child: int, parents: np.ndarray) -> float:
         n_strata = min(n_strata * counter.n_levels[parent], 1e200)
     n_full = n_strata * counter.n_levels[child]
     # Halfway, in logs, between BDeu's prior, which is harsh on large tables, and the flat one.
+    # It makes fewer errors than either, or than qNML.
     of_stratum, of_cell = n_strata**-0.5, n_full**-0.5
     score = _log_rise(of_stratum * n_strata, scorer.n_rows)
     score -= _log_rise(of_cell * n_full, scorer.n_rows)
