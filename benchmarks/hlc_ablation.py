@@ -87,7 +87,6 @@ DEVICES = {
     "ranking candidates": changed(_moves, "ranked", shuffled),
     "leaving out unlikely states": constant("NEGLIGIBLE", 0.0),
     "pooling messages": constant("FINENESS", 1e12),
-    "leaving out weak ties": constant("WEAKEST_TIE", 0.0),
     "giving up local EM": changed(Circuit, "run_em", never_give_up),
     "gain for each parameter": changed(_climb, "_compatible", by_gain),
     "relocations that share latents": constant("CLEAR_GAIN", math.inf),

@@ -271,7 +271,8 @@ def maximise(
     """Run EM with momentum on ``tables``; return whether it ended before ``max_iter``.
 
     A trial that lowers the objective is dropped, and a plain step follows. With negative weights
-    even that may fail, and then steps are halved. EM gives up once ``goal`` looks out of reach.
+    even that may fail, and then steps are halved. EM also ends once ``goal`` looks out of reach, or
+    is passed by far more than is left to gain.
     ``spare``, whose rows start as the tables, and ``progress`` let another call go on from here.
     With no iterations, it only passes messages to the root: a kernel for that would compile twice.
     """
@@ -300,17 +301,13 @@ def maximise(
                 if node["kind"] != ORDINAL or trial[at] > 2 * SMALLEST:
                     counts[at] += prior
         if objective >= now["best"]:
-            gained = objective - now["best"]
-            pace = max(gained, 0.5 * now["pace"]) if iteration else 0.0
+            pace = max(objective - now["best"], 0.5 * now["pace"]) if iteration else 0.0
             now["pace"] = pace = min(pace, 1e3 * tol) if iteration == 1 else pace
             now["best"], now["log_likelihood"] = objective, fit
             for at in range(len(tables)):
                 tables[at] = trial[at]
-            if iteration and fit + 30 * gained < goal:
-                return True
-            if iteration > 2 and (
-                pace < tol or fit + 15 * pace < goal or 200 * pace < fit - goal < np.inf
-            ):
+            hopeless, far_ahead = fit + 15 * pace < goal, 200 * pace < fit - goal < np.inf
+            if iteration > 2 and (pace < tol or hopeless or far_ahead):
                 return True
             for node in nodes:
                 for row in range(node["n_given"]):

@@ -4,13 +4,12 @@
 MIN_GAIN = 0.3
 # Tables with near zeros are traps for EM, so the search adds at least this many imaginary rows.
 SMOOTHING = 1.0
-FIRST_STATES = 12
+FIRST_STATES = 12  # Starting with more takes several times the work on columns of many levels.
 
 # Screening. The first three bound the work at one latent, however wide the table.
 MAX_NEIGHBOURS, MAX_DESTINATIONS, MAX_TRIPLES = 16, 24, 4_000_000
 NEGLIGIBLE = 2e-3  # A state less likely than this in a row is left out of the completed data.
 FINENESS = 3.0  # The number of pools to one standard deviation of the messages into a region.
-WEAKEST_TIE = 0.5  # A node is tried on a latent only if tied to it by this share of its own tie.
 CLEAR_GAIN = 6  # A relocation that gains this many MIN_GAINs may share its latents with others.
 SAME_OPTIMUM = 3  # Trees of one dimension within this many MIN_GAINs are taken to be the same.
 

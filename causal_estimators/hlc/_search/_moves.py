@@ -11,7 +11,6 @@ import numpy as np
 from .._fitting._completion import dependence
 from .._model import _edits
 from .._model._tree import Tree
-from . import _constants as tuned
 from ._site import MAX_STATES, Site
 
 
@@ -154,7 +153,7 @@ class Relocate(Move):
         paths = list(site.paths.values())
         ways = np.array([-1] + [path[1] for path in paths[1:]])
         scores[np.equal.outer(site.neighbours, ways)] = scores[:, 0] = 0.0
-        for i, j in ranked(scores - tuned.WEAKEST_TIE):
+        for i, j in ranked(scores):
             counts = site.pairs[site.blocks[i], places[j] : places[j + 1]] + 1e-6
             region, route = (
                 site.tree.region(paths[j]),
