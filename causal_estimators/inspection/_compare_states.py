@@ -51,6 +51,8 @@ def compare_states(
         A latent of the estimator's own ``structure``. By default, the models are flat.
     n_resamples : int, default=0
         The number of tables to simulate for each bootstrap likelihood-ratio test. 0 tests nothing.
+        They come from the smaller model, with the gaps of the real table. Its scales and
+        dispersions are held, and the real table is searched just as they are.
     sample_weight : array-like of shape (n_rows,), default=None
         Frequencies.
     n_jobs : int or None, default=None
