@@ -76,7 +76,7 @@ def aim_blindly(aim, tree, choices, tried, rng):
 DEVICES = {
     "nothing": nullcontext(),
     "all kicks": patch.object(_learning, "kick_repeatedly", lambda search, best, *_: best),
-    "overgrowing": patch.object(_kicks, "overgrow", lambda search, best, settings: best),
+    "overgrowing": patch.object(_kicks, "overgrow", lambda search, best, *_: best),
     "kick: reset": without_kick(_kicks.reset),
     "kick: cheapen": without_kick(_kicks.cheapen),
     "kick: split": without_kick(_kicks.split),

@@ -12,6 +12,7 @@ from causal_estimators.datasets import make_latent_tree_data
 from causal_estimators.hlc._answers._model import Model
 from causal_estimators.hlc._fitting._evidence import observe
 from causal_estimators.hlc._model import _edits
+from causal_estimators.hlc._search import _kicks
 from causal_estimators.hlc._search import _moves as moves
 from causal_estimators.hlc._search._climb import Search
 from causal_estimators.hlc._search._settings import Fitted, Settings
@@ -152,9 +153,26 @@ def test_max_time_ends_an_endless_search_with_a_usable_model(n_init):
     assert model.score(X, y) > 0.7
 
 
+def test_a_small_effort_cuts_overgrowing_short(monkeypatch):
+    overgrow, spent = _kicks.overgrow, []
+
+    def measured(search, *args):
+        before, found = search.work_done, overgrow(search, *args)
+        spent.append(search.work_done - before)
+        return found
+
+    monkeypatch.setattr(_kicks, "overgrow", measured)
+    monkeypatch.setattr("causal_estimators.hlc._search._constants.FAILURES_PER_NODE", 0)
+    causes = np.random.default_rng(0).normal(size=(1000, 6))
+    table = (causes[:, [*combinations(range(6), 2)]].sum(axis=2) > 0).astype(int)
+    for effort in (1e-6, 1):
+        quick_tree(effort=effort).fit(table)
+    assert spent[0] < spent[1]
+
+
 @pytest.mark.compiled
 def test_kicks_leave_optima_that_the_climb_cannot(monkeypatch):
-    monkeypatch.setattr("causal_estimators.hlc._search._kicks.overgrow", lambda _, best, __: best)
+    monkeypatch.setattr(_kicks, "overgrow", lambda _, best, *__: best)
     gains = []
     for seed in range(4):
         # Each column mixes two of five hidden causes, so that no tree is right and optima abound.

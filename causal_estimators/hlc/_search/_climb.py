@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
@@ -57,17 +58,19 @@ class Search:
         latents: Iterable[int] | None = None,
         max_steps: int = 1000,
         known: Fitted | None = None,
+        max_work: float = math.inf,
     ) -> Fitted:
         """Take steps of HSHC at some latents, and wherever they lead, until none helps.
 
-        The climb also ends on coming back to an optimum that is already ``known``.
+        The climb also ends on coming back to an optimum that is already ``known``, or once the
+        search has done ``max_work``.
         """
         active = set(current.tree.latents if latents is None else latents)
         for _ in range(max_steps):
             sites = [latent for latent in current.tree.latents if latent in active]
             if not sites or not settings.turns or settings.out_of_time():
                 break
-            if _is_same(current, known, settings):
+            if _is_same(current, known, settings) or self.work_done >= max_work:
                 break
             found = self._rank_and_run_local_em(current, sites, settings)
             active = {site for site, proposals in zip(sites, found, strict=True) if proposals}

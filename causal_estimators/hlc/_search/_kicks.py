@@ -78,10 +78,14 @@ KICKS: list[Kick] = [reset, reset, reset, Force(DeleteState, AddState), cheapen]
 RESHAPING: list[Kick] = [split, split, Force(AddLatent, DeleteLatent)]
 
 
-def overgrow(search: Search, best: Fitted, settings: Settings) -> Fitted:
-    """Grow the whole tree too far and shrink it again, to find moves that pay only together."""
+def overgrow(search: Search, best: Fitted, settings: Settings, budget: float) -> Fitted:
+    """Grow the whole tree too far and shrink it again, to find moves that pay only together.
+
+    Growing may take half of the ``budget`` of work, and shrinking takes about as much.
+    """
     quiet = Search(search.workers, search.rng)
-    found = quiet.climb(quiet.climb(best, settings.cheapened(tuned.OVERGROW_PENALTY)), settings)
+    grown = quiet.climb(best, settings.cheapened(tuned.OVERGROW_PENALTY), max_work=budget / 2)
+    found = quiet.climb(grown, settings)
     search.work_done += quiet.work_done
     if settings.score(found) <= settings.score(best) + settings.min_gain:
         return best
@@ -105,7 +109,7 @@ def kick_repeatedly(
     (budget, patience), n_failures = allowance(search, best.tree, effort), 0
     if near is None:
         before = search.work_done
-        best = overgrow(search, best, settings)
+        best = overgrow(search, best, settings, budget)
         budget -= search.work_done - before
     kinds = KICKS + RESHAPING * settings.rules.topology
     kicks, tried = list[tuple[Kick, int, int]](), Counter[tuple[Kick, int]]()
