@@ -81,10 +81,10 @@ RESHAPING: list[Kick] = [split, split, Force(AddLatent, DeleteLatent)]
 def overgrow(search: Search, best: Fitted, settings: Settings, budget: float) -> Fitted:
     """Grow the whole tree too far and shrink it again, to find moves that pay only together.
 
-    Growing may take half of the ``budget`` of work, and shrinking takes about as much.
+    Growing ends with the ``budget`` of work, which on a large table it would far outrun.
     """
     quiet = Search(search.workers, search.rng)
-    grown = quiet.climb(best, settings.cheapened(tuned.OVERGROW_PENALTY), max_work=budget / 2)
+    grown = quiet.climb(best, settings.cheapened(tuned.OVERGROW_PENALTY), max_work=budget)
     found = quiet.climb(grown, settings)
     search.work_done += quiet.work_done
     if settings.score(found) <= settings.score(best) + settings.min_gain:
