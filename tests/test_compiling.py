@@ -1,12 +1,15 @@
 """Kernels, their inner functions and their cache."""
 
+import ast
 import importlib
 import sys
+from pathlib import Path
 
 import numba
 import numpy as np
 import pytest
 
+import causal_estimators
 from causal_estimators._runtime import bare_jit, inner, jit
 from causal_estimators._runtime._compiling import _stamp
 
@@ -19,6 +22,20 @@ def test_a_kernel_compiles_where_no_cache_can_be_written(monkeypatch):
 
     monkeypatch.setattr(numba, "njit", njit)
     assert jit(lambda x: x + 1)(1) == 2
+
+
+def test_no_kernel_returns_an_array_in_a_tuple_which_would_make_ctrl_c_a_system_error():
+    returns = {
+        node.name: ast.unparse(node.returns)
+        for path in Path(causal_estimators.__file__).parent.rglob("*.py")
+        for node in ast.walk(ast.parse(path.read_bytes()))
+        if any("jit" in ast.unparse(each) for each in getattr(node, "decorator_list", []))
+    }
+    assert len(returns) > 20
+    plain = {"None", "bool", "int", "float", "np.ndarray"}
+    for name, kind in returns.items():
+        parts = set(kind.removeprefix("tuple[").removesuffix("]").split(", "))
+        assert kind in plain or parts <= plain - {"np.ndarray"}, name
 
 
 @inner
@@ -37,8 +54,6 @@ def test_inner_functions_answer_in_a_kernel_as_in_python_for_each_type(values):
 
 
 def test_a_kernels_cache_goes_stale_when_a_callee_two_files_away_changes(tmp_path, monkeypatch):
-    import causal_estimators
-
     monkeypatch.setattr(causal_estimators, "__path__", [*causal_estimators.__path__, str(tmp_path)])
     (tmp_path / "_c.py").write_text("def c(): return 1")
     (tmp_path / "_b.py").write_text("from ._c import c\ndef b(): return c()")

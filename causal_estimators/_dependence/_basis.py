@@ -173,19 +173,22 @@ def distinct_values(table: Table, column: int) -> tuple[np.ndarray, np.ndarray, 
         )
     else:
         values = np.require(table.values[column], requirements=["C", "W"])
-        distinct, index = _number_values(values, np.argsort(values))
+        distinct, index = np.empty(len(values)), np.empty(len(values), dtype=np.int64)
+        distinct = distinct[: _number_values(values, np.argsort(values), distinct, index)]
     return distinct, np.bincount(index + 1, table.weights, len(distinct) + 1)[1:], index
 
 
-@jit
-def _number_values(values: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    distinct, index, n = np.empty(len(values)), np.empty(len(values), dtype=np.int64), 0
+@bare_jit
+def _number_values(
+    values: np.ndarray, order: np.ndarray, distinct: np.ndarray, index: np.ndarray
+) -> int:
+    n = 0
     for row in order:
         if not math.isnan(values[row]) and (n == 0 or values[row] != distinct[n - 1]):
             distinct[n] = values[row]
             n += 1
         index[row] = -1 if math.isnan(values[row]) else n - 1
-    return distinct[:n], index
+    return n
 
 
 @bare_jit

@@ -75,12 +75,13 @@ def centre(
     rows: np.ndarray,
     weights: np.ndarray,
     groups: np.ndarray,
-) -> tuple[np.ndarray, float, int]:
-    """Return these columns' deviations from their group's mean, times the root of the weight.
+    block: np.ndarray,
+) -> tuple[float, int]:
+    """Fill ``block`` with these columns' deviations from their group's mean, times root weights.
 
-    ``rows`` are sorted by ``groups[row]``. The total weight and the number of groups follow.
+    ``rows`` are sorted by ``groups[row]``. Return the total weight and the number of groups.
     """
-    block, roots = np.empty((len(columns), len(rows))), np.empty(len(rows))
+    roots = np.empty(len(rows))
     total, n_groups, begin = 0.0, 0, 0
     while begin < len(rows):
         end, mass = begin, 0.0
@@ -97,7 +98,7 @@ def centre(
             for i in range(end - begin):
                 out[i] -= mean * root[i]
         total, n_groups, begin = total + mass, n_groups + 1, end
-    return block, total, n_groups
+    return total, n_groups
 
 
 @jit

@@ -30,7 +30,8 @@ def association(
     for s in range(len(starts) - 1):
         stratum = rows[starts[s] : starts[s + 1]]
         (of_x, n_x), (of_y, n_y) = _renumber(x, stratum), _renumber(y, stratum)
-        block, total, _ = centre(values, given, stratum, weights, one_group)
+        block = np.empty((len(given), len(stratum)))
+        total, _ = centre(values, given, stratum, weights, one_group, block)
         gram = products(block)
         rank = eliminate(gram, len(given), len(given))
         if n_x > 1 and n_y > 1 and total > rank + 2:

@@ -93,7 +93,9 @@ def _explained(
 
 
 @bare_jit
-def _regress_last(basis: Basis, room: Room, n_columns: int, total: np.ndarray) -> tuple:
+def _regress_last(
+    basis: Basis, room: Room, n_columns: int, total: np.ndarray
+) -> tuple[int, float, int]:
     size, n_rows, _, _ = centred_products(basis, room, n_columns, 0)
     start = size - len(total)
     for a in range(len(total)):

@@ -97,9 +97,11 @@ def _explained(
     last = len(columns) - 1
     for s in range(len(starts) - 1):
         stratum = rows[starts[s] : starts[s + 1]]
-        without, total, _ = centre(values, columns, stratum, weights, one_group)
-        with_y, _, n_groups = centre(values, columns, stratum, weights, groups)
-        without, with_y = products(without), products(with_y)
+        block = np.empty((len(columns), len(stratum)))
+        total, _ = centre(values, columns, stratum, weights, one_group, block)
+        without = products(block)
+        _, n_groups = centre(values, columns, stratum, weights, groups, block)
+        with_y = products(block)
         n_before = 1 + eliminate(without, last + 1, n_given)
         n_after = n_groups + eliminate(with_y, last + 1, last)
         before, after = without[last, last], with_y[last, last]

@@ -72,7 +72,8 @@ class BoundFisherZ(BoundTest):
             return _log_p(self.products[columns[:, None], columns], self.total)
         rows, _ = stratify(self.table, columns.tolist(), by=())
         one_group = np.zeros(self.table.n_rows, dtype=np.int16)
-        block, total, _ = centre(self.values, columns, rows, self.table.weights, one_group)
+        block = np.empty((len(columns), len(rows)))
+        total, _ = centre(self.values, columns, rows, self.table.weights, one_group, block)
         return _log_p(products(block), total)
 
 
