@@ -1,6 +1,6 @@
 """Every speed target, as a ratio to bnlearn's MMHC or to the release 51c7950 in the same run.
 
-It takes about two hours, and needs a quiet machine and a clone with its history.
+It takes an hour or two, and needs a quiet machine and a clone with its history.
 """
 
 from __future__ import annotations
