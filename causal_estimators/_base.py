@@ -13,7 +13,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from ._saving import Part, State, load, save
+from ._saving import Migrations, Part, State, load, save
 from ._table import Schema, Table, encode_table, learn_table
 
 
@@ -26,6 +26,7 @@ class TableEstimator(BaseEstimator):
     _arrays: ClassVar[tuple[str, ...]] = ()
     # Fitted attributes that are worked out on first use, and so are not pickled.
     _derived: ClassVar[tuple[str, ...]] = ()
+    _migrations: ClassVar[Migrations]
     # A limit on the cells in the distinct rows of the training table.
     _max_distinct_cells: ClassVar[float] = math.inf
 
@@ -83,7 +84,7 @@ class TableEstimator(BaseEstimator):
         return save({name: v for name, v in attributes if name not in self._derived}, self._parts)
 
     def __setstate__(self, state: State) -> None:
-        super().__setstate__(load(state, self._parts))
+        super().__setstate__(load(state, self._parts, self._migrations))
 
 
 def check_integer(value: Any, name: str, minimum: int, *, optional: bool = False) -> None:

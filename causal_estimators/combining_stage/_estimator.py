@@ -24,6 +24,7 @@ from ._answers._explanation import Explanation, Grounds, explain
 from ._answers._likelihood import log_likelihood
 from ._answers._pgmpy import to_pgmpy
 from ._evidence import Evidence
+from ._migrations import MIGRATIONS
 from ._search import Search, name_order, warn_if_incomplete
 
 
@@ -111,6 +112,7 @@ class CombiningStageEstimator(SelectorMixin, TableEstimator):
       x1 -> x2
     """
 
+    _migrations = MIGRATIONS
     _parts: ClassVar = {
         **TableEstimator._parts,
         "_table": Table,

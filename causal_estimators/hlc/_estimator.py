@@ -27,6 +27,7 @@ from ._answers._model import Model
 from ._answers._queries import FittedTreeQueries
 from ._fitting._convergence import Convergence, Solution
 from ._measurement import read_measurement
+from ._migrations import MIGRATIONS
 from ._model._identification import why_unidentified
 from ._model._tree import Tree, bic
 from ._search._learning import MAX_CELLS, Plan, Step, learn
@@ -134,6 +135,7 @@ class HLCEstimator(ClassifierMixin, TransformerMixin, FittedTreeQueries):
     """
 
     classes_: Any
+    _migrations = MIGRATIONS
     _max_distinct_cells = MAX_CELLS
 
     def __init__(

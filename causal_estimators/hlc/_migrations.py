@@ -1,0 +1,43 @@
+"""How a tree that was saved in an older format is brought up to date."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .._saving import Migrations, State, add_orders
+
+
+def _from_format_1(state: State) -> None:
+    add_orders(state)
+    state |= {
+        "measurement": "table" if "_model" in state else "auto",
+        "tol": 1e-10,
+        "max_iter": 10_000,
+    }
+    if "_model" in state:
+        # EM was not run to a tolerance, and how rows were assigned was not recorded.
+        state |= {"n_iter_": 0, "converged_": False, "_assignments": [None] * len(state["_doubts"])}
+        # Every leaf was a table, and a continuous cell was scored by its bin.
+        schema, bins, leaves = state["_schema"], state.pop("_bins"), list[tuple]()
+        for j, table in enumerate(state["_model"]["tables"][: len(schema["names"])]):
+            size, none = table.shape[1], np.empty(0)
+            own = (
+                bins["edges"].get(j),
+                bins["means"].get(j),
+                np.zeros(size),
+                None,
+                0.0,
+                none,
+                none,
+            )
+            leaves.append(("bins", size, *own) if j in bins["edges"] else ("table", size))
+        state["_model"] = {**state["_model"], "leaves": leaves}
+        features = schema["names"][: len(leaves) - schema["has_target"]]
+        state["measurement_"] = dict.fromkeys(features, "table")
+
+
+def _from_format_2(state: State) -> None:
+    pass
+
+
+MIGRATIONS: Migrations = {1: _from_format_1, 2: _from_format_2}
