@@ -1,28 +1,22 @@
-"""What every benchmark needs: its options, the data folder, clocks and tables."""
+"""What every benchmark needs: its options, clocks and tables."""
 
 from __future__ import annotations
 
 import argparse
 import ctypes
-import functools
-import importlib.metadata
-import importlib.util
-import os
 import statistics
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from causal_estimators.datasets import fetch_coil2000
 from causal_estimators.graph import PDAG
 
-REPOSITORY = Path(__file__).resolve().parent.parent
+from ._data import Unavailable, data_home
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:
@@ -32,10 +26,6 @@ def parser(description: str | None) -> argparse.ArgumentParser:
     )
     options.add_argument("--smoke", action="store_true", help="a tiny run, without peers")
     return options
-
-
-class Unavailable(Exception):
-    """Data or a peer that this machine lacks. The message names it."""
 
 
 @contextmanager
@@ -57,71 +47,12 @@ def available(names: Iterable[str], need: Callable[[str], Any]) -> list[str]:
     return found
 
 
-def data_home() -> Path | None:
-    """Return the data folder, if there is one."""
-    if named := os.environ.get("CAUSAL_ESTIMATORS_DATA"):
-        return Path(named).expanduser().resolve()
-    default = REPOSITORY.parent / "shared" / "data"
-    return default if default.is_dir() else None
-
-
-def data_file(*choices: str) -> Path:
-    """Return the first of these paths that exists, counted from the data folder."""
-    home = data_home()
-    for choice in choices:
-        if home and (home / choice).exists():
-            return (home / choice).resolve()
-    raise Unavailable(f"{choices[0]}: it is not found from CAUSAL_ESTIMATORS_DATA")
-
-
-def network_file(name: str) -> Path:
-    """Return a standard network's BIF file, from the data folder or else from pgmpy's wheel."""
-    try:
-        return data_file(f"networks/{name}.bif.gz")
-    except Unavailable:
-        for file in importlib.metadata.files("pgmpy") or ():
-            if file.name == f"{name}.bif.gz":
-                return Path(file.locate())
-        raise
-
-
 def coil(subset: str = "train", **options: Any) -> Any:
     """Return what ``fetch_coil2000`` does."""
     try:
         return fetch_coil2000(subset, data_home=data_home(), **options)
     except OSError as error:
         raise Unavailable(f"CoIL: it could not be downloaded ({error})") from error
-
-
-def latent_table(name: str) -> pd.DataFrame:
-    """Return a table of ``latent/`` in the data folder."""
-    return pd.read_csv(data_file(f"latent/{name}.csv.gz"), keep_default_na=False)
-
-
-def real_table(name: str) -> pd.DataFrame:
-    """Return a table of ``real/`` in the data folder."""
-    return pd.read_csv(data_file(f"real/{name}.csv", f"real/{name}.csv.gz"))
-
-
-def simulations() -> ModuleType:
-    """Import the seeded tables like real ones that lie beside the data folder."""
-    return _import(data_file("../simulations.py"))
-
-
-def yardstick() -> ModuleType:
-    """Import the sampler and graph distance that lie beside the data folder, or else our own."""
-    try:
-        return _import(data_file("../yardstick.py"))
-    except Unavailable:
-        return importlib.import_module("._sampler", __package__)
-
-
-@functools.cache
-def _import(path: Path) -> ModuleType:
-    spec = importlib.util.spec_from_file_location(path.stem, path)
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
 
 
 def as_graph(names: Sequence[str], matrix: np.ndarray) -> PDAG:

@@ -13,8 +13,10 @@ from causal_estimators import CombiningStageEstimator
 from causal_estimators.ci_tests import DSeparation
 from causal_estimators.inspection import edge_confidence
 
-from ._common import available, network_file, parser, print_table, timed, yardstick
+from ._common import available, parser, print_table, timed
+from ._data import network_file
 from .peers import bnlearn, installed
+from .samplers import yardstick
 
 BANDS = [0, 0.1, 0.3, 0.5, 0.7, 0.9, np.inf]
 CONFOUNDED = [("z", "x"), ("z", "y"), ("x", "y")]
@@ -23,7 +25,7 @@ CONFOUNDED = [("z", "x"), ("z", "y"), ("x", "y")]
 def print_reliability(networks, n_rows, n_seeds, n_resamples):
     frames = []
     for network, seed in itertools.product(networks, range(n_seeds)):
-        table, truth = yardstick().sample(network, n_rows, seed)
+        table, truth = yardstick.sample(network, n_rows, seed)
         frame = edge_confidence(
             CombiningStageEstimator(), table, n_resamples=n_resamples, random_state=seed
         )
@@ -40,7 +42,7 @@ def print_reliability(networks, n_rows, n_seeds, n_resamples):
 
 
 def print_cost(n_rows, n_resamples, with_mmhc):
-    table, rows = yardstick().sample("alarm", n_rows, 0)[0], []
+    table, rows = yardstick.sample("alarm", n_rows, 0)[0], []
     mmhc = bnlearn.run(table, "mmhc").seconds if with_mmhc else None
     for n_jobs in (1, 2) if with_mmhc else (1,):
         arguments = CombiningStageEstimator(), table, None, n_resamples
@@ -91,7 +93,7 @@ def main():
             print_coverage([200], 5)
         else:
             print_cost(5000, 200, not args.no_peers and installed("bnlearn"))
-            networks = available(yardstick().PAPER_NETWORKS, network_file)
+            networks = available(yardstick.PAPER_NETWORKS, network_file)
             print_reliability(networks, 5000, args.seeds, 200)
             print_coverage([200, 5000], 500)
 

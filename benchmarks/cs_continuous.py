@@ -16,9 +16,10 @@ from threadpoolctl import threadpool_limits
 from causal_estimators.ci_tests import KernelTest
 from causal_estimators.datasets import make_causal_data
 
-from ._common import parser, print_table, spread, timed, yardstick
+from ._common import parser, print_table, spread, timed
 from .ci_level_power import curved, linear
 from .peers import causal_learn, installed, ours, pgmpy
+from .samplers import yardstick
 
 
 def compare_searches(title, kind, shapes, n_seeds, peer):
@@ -27,9 +28,9 @@ def compare_searches(title, kind, shapes, n_seeds, peer):
         runs, errors = [], []
         for seed in range(n_seeds):
             table, dag = make_causal_data(n_rows, n_columns, kind=kind, random_state=seed)
-            truth = yardstick().cpdag(dag.adjacency_matrix())
+            truth = yardstick.cpdag(dag.adjacency_matrix())
             runs.append([method(table) for method in (ours.run, peer) if method])
-            errors.append([yardstick().shd(run.graph, truth) for run in runs[-1]])
+            errors.append([yardstick.shd(run.graph, truth) for run in runs[-1]])
         for i, name in enumerate(["ours", "peer"][: len(runs[0])]):
             shd = [each[i] for each in errors]
             seconds = median(each[i].seconds for each in runs)

@@ -15,8 +15,10 @@ import pandas as pd
 
 from causal_estimators import CombiningStageEstimator
 
-from ._common import parser, print_table, real_table, simulations, skipping
+from ._common import parser, print_table, skipping
+from ._data import real_table
 from .peers import installed, tetrad
+from .samplers import simulations
 
 FAMILIES = ("linear", "additive", "mixed")
 OURS = {
@@ -43,16 +45,16 @@ def run_tetrad(name, table, family):
 def print_claims(sizes, seeds, with_tetrad):
     methods = dict.fromkeys(OURS, run_ours)
     methods |= dict.fromkeys(("fci-max", "boss-fci") if with_tetrad else (), run_tetrad)
-    totals, known = {name: np.zeros(4) for name in methods}, simulations()
+    totals = {name: np.zeros(4) for name in methods}
     for family, n_rows, seed in itertools.product(FAMILIES, sizes, seeds):
-        table, dag = known.simulate(family, n_rows, seed, n_hidden=4)
-        truth = known.true_pag(dag, table.shape[1])
+        table, dag = simulations.simulate(family, n_rows, seed, n_hidden=4)
+        truth = simulations.true_pag(dag, table.shape[1])
         for name, run in methods.items():
             found, seconds = run(name, table, family)
             is_pag = found.dtype != bool
-            claims = found.T == known.TAIL if is_pag else found & ~found.T
-            distance = known.pag_shd(found, truth) if is_pag else 0
-            totals[name] += np.array([distance, *known.causal_claims(claims, dag), seconds])
+            claims = found.T == simulations.TAIL if is_pag else found & ~found.T
+            distance = simulations.pag_shd(found, truth) if is_pag else 0
+            totals[name] += np.array([distance, *simulations.causal_claims(claims, dag), seconds])
     rows = []
     for name, total in totals.items():
         distance, right, wrong, seconds = (total / len(seeds)).tolist()
@@ -64,10 +66,10 @@ def print_claims(sizes, seeds, with_tetrad):
 
 def linear_effects(seed, n_truth_rows):
     """Return a table, tiers from a true order, and each effect that is not zero."""
-    table, dag = simulations().simulate("linear", 1000, seed)
-    moments = np.cov(simulations().simulate("linear", n_truth_rows, seed)[0].T)
+    table, dag = simulations.simulate("linear", 1000, seed)
+    moments = np.cov(simulations.simulate("linear", n_truth_rows, seed)[0].T)
     names, truths = list(table), {}
-    for i, j in np.argwhere(simulations().ancestors(dag) & ~np.eye(len(dag), dtype=bool)):
+    for i, j in np.argwhere(simulations.ancestors(dag) & ~np.eye(len(dag), dtype=bool)):
         given = [i, *np.flatnonzero(dag[:, i])]
         slopes = np.linalg.solve(moments[np.ix_(given, given)], moments[given, j])
         truths[names[i], names[j]] = slopes[0]

@@ -18,8 +18,10 @@ from causal_estimators import CombiningStageEstimator
 from causal_estimators.ci_tests import GSquare
 from causal_estimators.metrics import structural_errors
 
-from ._common import as_graph, available, network_file, parser, print_table, timed, yardstick
+from ._common import as_graph, available, parser, print_table, timed
+from ._data import network_file
 from .peers import bnlearn, installed
+from .samplers import yardstick
 
 SIZES = (1000, 2000, 5000, 10_000)
 # Table 1, CS's SHD over MMHC's at each size; Table 2, tests of CS and MMHC; Table 3, seconds.
@@ -53,19 +55,19 @@ def measure(networks, sizes, n_seeds, with_mmhc):
     """Return the mean over seeds of every figure, by method, network and rows."""
     records = []
     for network, n_rows, seed in itertools.product(networks, sizes, range(n_seeds)):
-        table, truth = yardstick().sample(network, n_rows, seed)
+        table, truth = yardstick.sample(network, n_rows, seed)
         key, true_graph = {"network": network, "rows": n_rows}, as_graph(table.columns, truth)
         for name, settings in VARIANTS.items():
             with without_blockers() if name == "screening alone" else nullcontext():
                 model, seconds = timed(CombiningStageEstimator(**settings).fit, table)
             errors = structural_errors(true_graph, model.graph_).values()
-            shd = yardstick().shd(model.adjacency_matrix_, truth)
+            shd = yardstick.shd(model.adjacency_matrix_, truth)
             figures = {"SHD": shd, "tests": model.n_ci_tests_, "seconds": seconds}
             records.append(
                 {"method": name, **key, **figures, **dict(zip(ERRORS, errors, strict=True))}
             )
         if with_mmhc:
-            shd = yardstick().shd(bnlearn.run(table, "mmhc").graph, truth)
+            shd = yardstick.shd(bnlearn.run(table, "mmhc").graph, truth)
             records.append({"method": "MMHC", **key, "SHD": shd})
     groups = pd.DataFrame(records).groupby(["method", "network", "rows"])
     return groups.mean().assign(seconds=groups["seconds"].agg(median))
@@ -111,10 +113,10 @@ def print_gaps(networks, n_rows, n_seeds):
     for network in networks:
         errors = []
         for seed in range(n_seeds):
-            table, truth = yardstick().sample(network, n_rows, seed)
+            table, truth = yardstick.sample(network, n_rows, seed)
             holed = table.mask(np.random.default_rng(seed).random(table.shape) < 0.1)
             fits = (CombiningStageEstimator().fit(each) for each in (table, holed))
-            errors.append([yardstick().shd(fit.adjacency_matrix_, truth) for fit in fits])
+            errors.append([yardstick.shd(fit.adjacency_matrix_, truth) for fit in fits])
         rows.append([network, *(float(mean(each)) for each in zip(*errors, strict=True))])
     header = ["", "complete", "a tenth of the cells missing"]
     print_table(f"Mean SHD at {n_rows:,} rows", header, rows)

@@ -11,8 +11,10 @@ import itertools
 from functools import partial
 from statistics import geometric_mean, mean, median
 
-from ._common import available, network_file, parser, print_table, spread, yardstick
+from ._common import available, parser, print_table, spread
+from ._data import network_file
 from .peers import bnlearn, causal_learn, ours, pgmpy, pyagrum, require
+from .samplers import yardstick
 
 OURS = {"default": ours.run, "refine": partial(ours.run, refine=True)}
 PEERS = {
@@ -33,7 +35,7 @@ def measure_all(networks, sizes, seeds, peers, cores):
     """Return ``{(network, rows, method, cores): [(run, SHD) for each seed]}``."""
     methods, results = OURS | {name: PEERS[name] for name in peers}, {}
     for network, n_rows, seed in itertools.product(networks, sizes, seeds):
-        table, truth = yardstick().sample(network, n_rows, seed)
+        table, truth = yardstick.sample(network, n_rows, seed)
         for name, method in methods.items():
             if table.shape[1] > MAX_COLUMNS.get(name, table.shape[1]):
                 continue
@@ -42,7 +44,7 @@ def measure_all(networks, sizes, seeds, peers, cores):
                 if run is None or name not in ONE_CORE_ONLY:
                     run = method(table, cores=n_cores)
                 runs = results.setdefault((network, n_rows, name, n_cores), [])
-                runs.append((run, yardstick().shd(run.graph, truth)))
+                runs.append((run, yardstick.shd(run.graph, truth)))
     return results
 
 
@@ -108,7 +110,7 @@ def main():
     options.add_argument("--seeds", type=int, default=3, help="how many, from 0")
     options.add_argument("--cores", nargs="+", type=int, default=[1, 2])
     args = options.parse_args()
-    networks = args.networks or [*yardstick().PAPER_NETWORKS, "andes", "pigs"]
+    networks = args.networks or [*yardstick.PAPER_NETWORKS, "andes", "pigs"]
     sizes, n_seeds, peers, cores = args.rows, args.seeds, args.peers, sorted(args.cores)
     if args.smoke:
         networks, sizes, n_seeds, peers = ["insurance"], [500], 1, []

@@ -12,7 +12,8 @@ from sklearn.exceptions import ConvergenceWarning
 from causal_estimators import CombiningStageEstimator
 from causal_estimators.datasets import make_causal_data
 
-from ._common import coil, parser, peak_memory, print_table, skipping, spread, timed, yardstick
+from ._common import coil, parser, peak_memory, print_table, skipping, spread, timed
+from .samplers import yardstick
 
 
 def noisy_copies(n_rows, n_copies, noise):
@@ -52,7 +53,7 @@ def print_hard_tables(tables):
 def main():
     smoke = parser(__doc__).parse_args().smoke
     n_rows, n_columns, n_copies = (1000, 20, 5) if smoke else (100_000, 1000, 100)
-    alarm = yardstick().sample("alarm", n_rows // 10, 0)[0]
+    alarm = yardstick.sample("alarm", n_rows // 10, 0)[0]
     sparse = make_causal_data(n_rows, n_columns, random_state=0)[0]
     print_cores({"sparse": (sparse, 2 if smoke else 7), "alarm": (alarm, 2 if smoke else 51)})
     hard = {}

@@ -21,9 +21,11 @@ from causal_estimators import CombiningStageEstimator
 from tests.ci_tests.level import CAUSES, share_rejected
 from tests.reference.real_tables import KINDS
 
-from ._common import parser, print_table, real_table, simulations, skipping, yardstick
+from ._common import parser, print_table, skipping
+from ._data import real_table
 from .peers import installed, tetrad
 from .peers._measure import Run
+from .samplers import simulations, yardstick
 
 LINEAR, DEGENERATE = {"model": "linear"}, {"model": "degenerate", "penalty": 1}
 BASIS = {"model": "basis"}
@@ -74,10 +76,10 @@ def compare(title, simulate, families, sizes, seeds, peers):
         for seed in seeds:
             table, dag = simulate(family, n_rows, seed)
             runs = run_all(table, EXPERT[family], peers)
-            errors.append([yardstick().shd(run.graph, yardstick().cpdag(dag)) for run in runs])
+            errors.append([yardstick.shd(run.graph, yardstick.cpdag(dag)) for run in runs])
             seconds.append([run.cpu_seconds for run in runs[:3]])
             arrows = (run.graph & ~run.graph.T for run in runs)
-            claims += np.array([simulations().causal_claims(a, dag) for a in arrows]) / len(seeds)
+            claims += np.array([simulations.causal_claims(a, dag) for a in arrows]) / len(seeds)
         means, times = np.mean(errors, axis=0).tolist(), (1000 * np.median(seconds, 0)).tolist()
         rows.append([family, n_rows, *means, *([min(means[2:])] if peers else []), *times])
     names = [*OURS, *peers, *(["best peer"] if peers else [])]
@@ -101,7 +103,7 @@ def compare_real(peers):
         joined, arrows = np.triu(run.graph | run.graph.T), run.graph & ~run.graph.T
         kinds = joined & (truth | truth.T), joined & ~(truth | truth.T), arrows & truth
         counts = [int(each.sum()) for each in (*kinds, arrows & truth.T)]
-        rows.append([name, *counts, yardstick().shd(run.graph, truth)])
+        rows.append([name, *counts, yardstick.shd(run.graph, truth)])
     header = ["", "accepted edges", "other edges", "right way", "wrong way", "SHD"]
     print_table(f"Sachs: against the {truth.sum()} accepted arrows", header, rows)
     runs = run_all(real_table("adult"), DEGENERATE | {"penalty": 2}, peers[:1])
@@ -140,8 +142,8 @@ def main():
         for part in args.parts:
             with skipping():
                 if part == "families":
-                    simulate = partial(simulations().simulate, n_columns=args.columns)
-                    compare("Seven families", simulate, sorted(simulations().FAMILIES), *settings)
+                    simulate = partial(simulations.simulate, n_columns=args.columns)
+                    compare("Seven families", simulate, sorted(simulations.FAMILIES), *settings)
                 elif part == "others":
                     simulate = partial(other_family, n_columns=args.columns)
                     compare("Others", simulate, ("interactions", "heavy tails", "dense"), *settings)

@@ -24,7 +24,8 @@ from causal_estimators import HLCEstimator
 from causal_estimators.hlc._fitting._circuit import Circuit
 from causal_estimators.hlc._search import _climb, _constants, _kicks, _learning, _moves
 
-from ._common import REPOSITORY, available, coil, latent_table, parser, print_table
+from ._common import available, coil, parser, print_table
+from ._data import REPOSITORY, latent_table
 
 # Rows, columns and the work for one fit. The two large tables are sampled.
 SIZES = {

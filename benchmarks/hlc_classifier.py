@@ -23,7 +23,8 @@ from causal_estimators import HLCEstimator
 from causal_estimators.datasets import sample_network
 from causal_estimators.metrics import hits_at_k
 
-from ._common import coil, network_file, parser, print_table, skipping, spread
+from ._common import coil, parser, print_table, skipping, spread
+from ._data import network_file
 
 
 def tables():

@@ -10,7 +10,8 @@ from sklearn.impute import KNNImputer, SimpleImputer
 
 from causal_estimators import HLCEstimator
 
-from ._common import coil, latent_table, parser, print_table, skipping, spread
+from ._common import coil, parser, print_table, skipping, spread
+from ._data import latent_table
 
 
 def by_neighbours(codes, n_neighbours):

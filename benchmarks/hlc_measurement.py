@@ -15,7 +15,8 @@ from sklearn.model_selection import KFold
 
 from causal_estimators import HLCEstimator
 
-from ._common import parser, print_table, real_table, skipping, spread
+from ._common import parser, print_table, skipping, spread
+from ._data import real_table
 from .peers import installed, stepmix
 
 CLASSIC = {

@@ -10,7 +10,8 @@ from joblib import Parallel, delayed
 from causal_estimators import HLCEstimator
 from causal_estimators.datasets import make_latent_tree_data
 
-from ._common import available, latent_table, parser, print_table, spread, timed
+from ._common import available, parser, print_table, spread, timed
+from ._data import latent_table
 
 # The best BIC of Rodriguez-Sanchez et al., "Incremental learning of latent forests", and its time.
 PUBLISHED = {

@@ -14,7 +14,8 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-from ._common import REPOSITORY, parser, print_table, timed
+from ._common import parser, print_table, timed
+from ._data import REPOSITORY
 
 IMPORT = """
 import sys, time

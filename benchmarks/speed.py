@@ -23,19 +23,10 @@ from causal_estimators.ci_tests import FisherZ
 from causal_estimators.datasets import make_causal_data
 
 from ._cluster import cluster_gains
-from ._common import (
-    REPOSITORY,
-    Unavailable,
-    coil,
-    parser,
-    peak_memory,
-    print_table,
-    resident_megabytes,
-    skipping,
-    timed,
-    yardstick,
-)
+from ._common import coil, parser, peak_memory, print_table, resident_megabytes, skipping, timed
+from ._data import REPOSITORY, Unavailable
 from .peers import bnlearn, ours, require
+from .samplers import yardstick
 
 RELEASE = "51c7950"
 
@@ -69,10 +60,10 @@ def first_fits(folder):
 def networks(folder):
     require("bnlearn")
     ratios = {False: [], True: []}
-    for name in yardstick().PAPER_NETWORKS:
+    for name in yardstick.PAPER_NETWORKS:
         runs = []
         for seed in range(5):
-            table = yardstick().sample(name, 10_000, seed)[0]
+            table = yardstick.sample(name, 10_000, seed)[0]
             fits = ours.run(table), bnlearn.run(table), ours.run(table, refine=True)
             runs.append([fit.seconds for fit in fits])
         default, mmhc, refined = np.transpose(runs)

@@ -1,49 +1,47 @@
-import importlib.util
 import os
-from pathlib import Path
 
-import pandas as pd
 import pytest
+
+from benchmarks import _data
+from benchmarks.samplers import simulations as simulations_module
+from benchmarks.samplers import yardstick as yardstick_module
 
 os.environ.setdefault("MPLBACKEND", "Agg")
 
 
-def shared(*choices):
-    """Return the first path that exists, counted from the data folder. Skip, but never in CI."""
-    folder = os.environ.get("CAUSAL_ESTIMATORS_DATA")
-    for choice in choices:
-        if folder and (Path(folder) / choice).exists():
-            return (Path(folder) / choice).resolve()
-    stop = pytest.fail if os.environ.get("CAUSAL_ESTIMATORS_REQUIRE_DATA") else pytest.skip
-    stop(f"{choices[0]} is not found from CAUSAL_ESTIMATORS_DATA")
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """Skip a test whose data is missing, but never in CI."""
+    try:
+        return (yield)
+    except _data.Unavailable as missing:
+        if os.environ.get("CAUSAL_ESTIMATORS_REQUIRE_DATA"):
+            raise
+        pytest.skip(str(missing))
 
 
-def shared_module(name):
-    spec = importlib.util.spec_from_file_location(name, shared(f"../{name}.py"))
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
+pytest_runtest_setup = pytest_runtest_call  # Fixtures read data too.
 
 
 @pytest.fixture(scope="session")
 def data_home():
     """The folder of real data."""
-    return shared("networks").parent
+    return _data.data_file("coil2000").parent
 
 
 @pytest.fixture(scope="session")
 def yardstick():
-    """The sampler and graph distance that lie beside the data and share no code with ours."""
-    return shared_module("yardstick")
+    """Samples of the standard networks, and the distance between graphs."""
+    return yardstick_module
 
 
 @pytest.fixture(scope="session")
 def simulations():
-    """Seeded tables like real ones, with their true graphs. They too share no code with ours."""
-    return shared_module("simulations")
+    """Seeded tables like real ones, with their true graphs."""
+    return simulations_module
 
 
 @pytest.fixture(scope="session")
 def real_table():
     """A function that reads a public table of the data folder by its name."""
-    return lambda name: pd.read_csv(shared(f"real/{name}.csv", f"real/{name}.csv.gz"))
+    return _data.real_table

@@ -9,8 +9,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.conftest import shared_module
-
 SCRIPTS = sorted(path.stem for path in (Path(__file__).parents[1] / "benchmarks").glob("[!_]*.py"))
 RIVALS = ("causallearn", "pyagrum", "stepmix")
 
@@ -56,7 +54,7 @@ def tables(output):
     return re.findall(r"^-[- ]+\n((?:.+\n)*)", output, re.MULTILINE)
 
 
-@pytest.mark.usefixtures("yardstick")
+@pytest.mark.usefixtures("data_home")
 @pytest.mark.parametrize("script", SCRIPTS)
 def test_a_smoke_run_prints_a_table_of_figures(script, run):
     bodies = tables(run(script, "--smoke"))
@@ -77,32 +75,6 @@ def test_a_bare_clone_runs_what_it_can_and_names_the_rest(run):
         *("networks/carpo.bif.gz", "bnlearn", "pyagrum"),
         *("CoIL", "latent/mushroom.csv.gz"),
     ]
-
-
-def test_a_clones_own_sampler_judges_graphs_as_the_yardstick_does(yardstick):
-    from benchmarks import _common, _sampler
-
-    assert _common.yardstick().__file__ == yardstick.__file__
-    (ours, truth), (theirs, known) = (
-        each.sample("alarm", 2000, 0) for each in (_sampler, yardstick)
-    )
-    order = theirs.columns.get_indexer(ours.columns)
-    assert (truth == known[np.ix_(order, order)]).all()
-    assert (ours.mean() - theirs.mean()).abs().max() < 0.1
-    dag = np.triu(np.random.default_rng(0).random(truth.shape) < 0.08, 1)
-    assert (_sampler.cpdag(dag) == yardstick.cpdag(dag)).all()
-    for found in (dag, yardstick.cpdag(dag)):
-        assert _sampler.shd(found, truth) == yardstick.shd(found, truth)
-
-
-def test_missing_data_skips_a_test_but_fails_it_in_ci(monkeypatch):
-    monkeypatch.delenv("CAUSAL_ESTIMATORS_REQUIRE_DATA", raising=False)
-    with pytest.raises(pytest.skip.Exception, match="absent"):
-        shared_module("absent")
-    monkeypatch.setenv("CAUSAL_ESTIMATORS_REQUIRE_DATA", "1")
-    with pytest.raises((pytest.fail.Exception, pytest.skip.Exception)) as stopped:
-        shared_module("absent")
-    assert stopped.type is pytest.fail.Exception
 
 
 def test_tetrads_graphs_come_back_with_their_ends_the_right_way_round(simulations):

@@ -6,7 +6,8 @@ import importlib.util
 import shutil
 import subprocess
 
-from .._common import Unavailable, available
+from .._common import available
+from .._data import Unavailable
 from . import tetrad
 
 

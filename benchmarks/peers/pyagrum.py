@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from .._common import yardstick
+from ..samplers import yardstick
 from ._measure import Run, measure, varying, widened
 
 
@@ -23,4 +23,4 @@ def run(table: pd.DataFrame, cores: int = 1) -> Run:
 
     part = varying(table)
     found = measure(fit, part, cores)
-    return widened(found._replace(graph=yardstick().cpdag(found.graph)), part, table)
+    return widened(found._replace(graph=yardstick.cpdag(found.graph)), part, table)

@@ -18,7 +18,8 @@ import numpy as np
 import pandas as pd
 from scipy.stats import norm
 
-from .._common import Unavailable, timed
+from .._common import timed
+from .._data import Unavailable
 from ._measure import N_REPEATS, QUICK_SECONDS, varying
 
 JAR = "tetrad-gui-7.6.8-launch.jar"

@@ -38,8 +38,8 @@ def test_an_oracle_gives_the_exact_class_of_random_dags(k):
 @pytest.mark.compiled
 @pytest.mark.parametrize("k", [0, 1, None])
 @pytest.mark.parametrize("name", NETWORKS)
-def test_an_oracle_gives_the_exact_class_of_the_papers_networks(name, k, yardstick, data_home):
-    network = yardstick.read_network(data_home / "networks" / f"{name}.bif.gz")
+def test_an_oracle_gives_the_exact_class_of_the_papers_networks(name, k, yardstick):
+    network = yardstick.read_network(yardstick.network_file(name))
     edges = [(parent, child) for child in network for parent in network[child][0]]
     table, truth = yardstick.sample(name, 2, 0)
     assert np.array_equal(fit_oracle(table.columns, edges, k=k).adjacency_matrix_, truth)

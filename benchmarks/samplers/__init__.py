@@ -1,0 +1,1 @@
+"""Tables with known graphs. They share no code with the package, so they can judge it."""
