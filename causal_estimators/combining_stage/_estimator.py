@@ -18,7 +18,7 @@ from .._table import Table, select_columns, warn
 from .._table._encoding import check_columns
 from ..graph import PAG, PDAG
 from ..graph._marks import edges_of
-from ._answers._adjustment import adjust_in_pag, adjust_in_pdag
+from ._answers._adjustment import Timing, adjust_in_pag, adjust_in_pdag
 from ._answers._effect import Effect, read_adjustment
 from ._answers._explanation import Explanation, Grounds, explain
 from ._answers._likelihood import log_likelihood
@@ -118,6 +118,7 @@ class CombiningStageEstimator(SelectorMixin, TableEstimator):
         "_table": Table,
         "_evidence": Evidence,
         "_grounds": Grounds,
+        "_timing": Timing,
     }
     _arrays = ("_chooses_forms",)
     _derived: ClassVar = ("separating_sets_", "_families")
@@ -209,6 +210,7 @@ class CombiningStageEstimator(SelectorMixin, TableEstimator):
         self._grounds = Grounds(
             found.reasons, required, search.knowledge.left_out, tester.short_of_rows
         )
+        self._timing = Timing.read(names, self.tiers, self.forbidden_edges)
         return found.log_p_with_last
 
     def _select_features(self, log_p: np.ndarray) -> np.ndarray:
@@ -346,9 +348,9 @@ class CombiningStageEstimator(SelectorMixin, TableEstimator):
             A row for each ``adjustment``, with the ``effect`` and its ``lower`` and ``upper``
             bounds. The effect is the change in the outcome's mean, or in the probability of
             ``outcome_level``, for one unit more of the cause, or for ``cause_level`` in place of
-            ``reference``. Columns of more than two categories take a row for each. ``note`` says
-            why there is no number, or what a zero rests on. ``attrs["assumptions"]`` states the
-            assumptions.
+            ``reference``. Columns of more than two categories take a row for each. A zero that is
+            read off the graph has NaN bounds. ``note`` says what it rests on, or why there is no
+            number. ``attrs["assumptions"]`` states the assumptions.
         """
         i, j = self._pair(cause, outcome)
         check_between(confidence_level, "confidence_level", 0, 1)
@@ -356,9 +358,9 @@ class CombiningStageEstimator(SelectorMixin, TableEstimator):
         if adjust_for is not None:
             premise, sets = "given", [read_adjustment(adjust_for, self._table, self._schema, i, j)]
         elif isinstance(self.graph_, PAG):
-            premise, sets = "pag", [adjust_in_pag(self.graph_._marks, i, j)]
+            premise, sets = "pag", [adjust_in_pag(self.graph_._marks, i, j, self._timing)]
         else:
-            premise, sets = "pdag", adjust_in_pdag(self.graph_._marks, i, j)
+            premise, sets = "pdag", adjust_in_pdag(self.graph_._marks, i, j, self._timing)
         return effect.frame(sets, confidence_level, premise, self.explain(cause, outcome).text)
 
     def _pair(self, a: str, b: str) -> tuple[int, int]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from .._saving import Migrations, State, add_orders
+from ._answers._adjustment import Timing
 
 
 def _from_format_1(state: State) -> None:
@@ -15,7 +16,9 @@ def _from_format_1(state: State) -> None:
 
 
 def _from_format_2(state: State) -> None:
-    pass
+    if "_schema" in state:
+        timing = Timing.read(state["_schema"]["names"], state["tiers"], state["forbidden_edges"])
+        state["_timing"] = timing.to_state()
 
 
 MIGRATIONS: Migrations = {1: _from_format_1, 2: _from_format_2}

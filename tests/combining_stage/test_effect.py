@@ -2,6 +2,7 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 from causal_estimators import CombiningStageEstimator
 from causal_estimators.ci_tests import DSeparation
@@ -37,8 +38,8 @@ def numeric_outcome(rng, n):
 MODELS = [(linear, 0.5), (categorical, 0.25), (mixed, 3), (numeric_outcome, 0.25)]
 
 
-def given_the_dag(table, edges=CONFOUNDED, **fit):
-    model = CombiningStageEstimator(ci_test=DSeparation(edges), required_edges=edges)
+def given_the_dag(table, edges=CONFOUNDED, tiers=None, **fit):
+    model = CombiningStageEstimator(ci_test=DSeparation(edges), required_edges=edges, tiers=tiers)
     return model.fit(table, **fit)
 
 
@@ -70,7 +71,6 @@ def test_an_unidentified_effect_is_among_the_rows():
 def test_each_dag_of_the_class_has_a_row_whose_adjustment_is_valid_in_it():
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.normal(size=(60, 6))).add_prefix("x")
-    n_widened = 0
     for dag in (random_dag(rng, 6, 0.4) for _ in range(40)):
         model = CombiningStageEstimator(ci_test=DSeparation(dag.edges)).fit(table)
         found = [set(each) for each in model.effect("x0", "x1")["adjustment"]]
@@ -79,8 +79,6 @@ def test_each_dag_of_the_class_has_a_row_whose_adjustment_is_valid_in_it():
         for other in members:
             (chosen,) = [each for each in found if each & near == set(other.pred["x0"])]
             assert not chosen & nx.descendants(other, "x0")
-            n_widened += chosen > set(other.pred["x0"])
-    assert n_widened > 20
 
 
 def weakly_confounded(rng, n, kind):
@@ -93,14 +91,61 @@ def weakly_confounded(rng, n, kind):
 
 
 @pytest.mark.compiled
-@pytest.mark.parametrize("kind", ["numbers", "labels"])
-def test_the_outcomes_other_causes_make_up_for_edges_that_were_missed(kind):
+@pytest.mark.parametrize(("kind", "n_earlier"), [("numbers", 12), ("labels", 12), ("numbers", 0)])
+def test_the_outcomes_other_causes_make_up_for_edges_that_were_missed(kind, n_earlier):
     rng, causes = np.random.default_rng(0), [*(f"z{j}" for j in range(12)), "x"]
-    tables = [weakly_confounded(rng, 1000, kind) for _ in range(40)]
-    models = [given_the_dag(table, [(cause, "y") for cause in causes]) for table in tables]
+    tables = [weakly_confounded(rng, 1000, kind) for _ in range(30)]
+    edges, tiers = [(cause, "y") for cause in causes], [causes[:n_earlier], causes[n_earlier:]]
+    models = [given_the_dag(table, edges, tiers) for table in tables]
     for adjust_for, low, high in ((None, 0.9, 1), ([], 0, 0.1)):
         rows = pd.concat(model.effect("x", "y", adjust_for=adjust_for) for model in models)
         assert low <= ((rows["lower"] < 0.5) & (rows["upper"] > 0.5)).mean() <= high
+
+
+def test_faint_links_of_unknown_direction_get_a_warning_when_they_add_up():
+    table = weakly_confounded(np.random.default_rng(0), 1000, "numbers")
+    model = given_the_dag(table, [(cause, "y") for cause in table.columns[:-1]])
+    with pytest.warns(UserWarning, match="Not adjusted for 'z0'.* clearly move"):
+        assert model.effect("x", "y")["adjustment"].item() == ()
+
+
+def faint_mediator(seed, n=600):
+    """The total effect of t on y is 0.5, of which 0.3 goes through m."""
+    rng = np.random.default_rng(seed)
+    age, t = rng.normal(size=n), rng.integers(2, size=n)
+    m = 0.15 * t + rng.normal(size=n)
+    y = 0.2 * t + 2 * m + age + rng.normal(size=n)
+    return pd.DataFrame({"age": age, "t": t, "m": m, "y": y})
+
+
+@pytest.mark.compiled
+@pytest.mark.filterwarnings("ignore:Not adjusted")
+@pytest.mark.parametrize("tiers", [[["age", "t"], ["m"], ["y"]], [["age", "t", "m"], ["y"]], None])
+def test_a_mediator_too_faint_to_find_is_not_adjusted_for(tiers):
+    models = (CombiningStageEstimator(tiers=tiers).fit(faint_mediator(seed)) for seed in range(30))
+    # An edge between t and m that is found may stay undirected; the first row has t -> m.
+    rows = pd.concat(model.effect("t", "y")[:1] for model in models)
+    assert not any("m" in each for each in rows["adjustment"])
+    rows = rows.dropna(subset="lower")  # Without tiers, a few graphs have y -> t.
+    assert len(rows) >= (30 if tiers else 24)
+    assert ((rows["lower"] < 0.5) & (rows["upper"] > 0.5)).mean() >= 0.9
+
+
+@pytest.mark.parametrize(
+    ("knowledge", "expected"),
+    [
+        ({}, ("a", "b")),
+        ({"tiers": [["w"], ["x"], ["m"]]}, ("a", "b", "w")),
+        ({"forbidden_edges": [("x", "w")]}, ("a", "b", "w")),
+    ],
+)
+@pytest.mark.parametrize("hidden", [False, True])
+def test_a_column_is_added_only_if_it_is_known_to_come_first(knowledge, expected, hidden):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(99, 6)), columns=[*"abwxmy"])
+    oracle = DSeparation([tuple(edge) for edge in ("ax", "bx", "xy", "wy", "my")])
+    model = CombiningStageEstimator(ci_test=oracle, hidden_confounders=hidden, **knowledge)
+    model.fit(table).set_params(tiers=[["m"], ["x"]])  # Only what fit was told counts.
+    assert model.effect("x", "y")["adjustment"].item() == expected
 
 
 def test_another_cause_of_the_outcome_leaves_the_average_over_strata_as_it_is():
@@ -108,15 +153,67 @@ def test_another_cause_of_the_outcome_leaves_the_average_over_strata_as_it_is():
     z, w = rng.random(40_000) < 0.5, rng.normal(size=40_000)
     x = rng.random(40_000) < np.where(z, 0.5, 0.05)
     table = pd.DataFrame({"z": z, "w": w, "x": x, "y": 4 * x * z + 9 * w + rng.normal(size=40_000)})
-    (row,) = given_the_dag(table, [*CONFOUNDED, ("w", "y")]).effect("x", "y").itertuples()
-    assert row.adjustment == ("z", "w")
-    assert (row.lower, row.upper) == pytest.approx((2, 2), abs=0.1)
+    model = given_the_dag(table, [*CONFOUNDED, ("w", "y")], [["w"], ["x"]])
+    for adjust_for in (None, ["w", "z"]):
+        (row,) = model.effect("x", "y", adjust_for=adjust_for).itertuples()
+        assert row.adjustment == ("z", "w")
+        assert (row.lower, row.upper) == pytest.approx((2, 2), abs=0.1)
+
+
+def least_squares(design, y, contrast):
+    """Return a contrast of the coefficients, and the ends of its 95% interval by HC1."""
+    design = np.asarray(design, dtype=float)
+    inverse, dof = np.linalg.pinv(design), len(y) - np.linalg.matrix_rank(design)
+    influence = np.asarray(contrast) @ inverse[: len(contrast)]
+    error = np.sqrt(influence**2 @ (y - design @ (inverse @ y)) ** 2 * len(y) / dof)
+    return influence @ y + stats.t.ppf(0.975, dof) * error * np.array([0, -1, 1])
+
+
+def test_strata_beside_a_continuous_confounder_agree_with_a_regression_on_their_cells():
+    rng = np.random.default_rng(0)
+    z, w = rng.random(3000) < 0.4, rng.normal(size=3000)
+    x = rng.logistic(size=3000) < w + z
+    table = pd.DataFrame({"z": z, "w": w, "x": x, "y": w + x + z + rng.normal(size=3000)})
+    design = np.column_stack([x & z, x & ~z, z, ~z, w])
+    expected = least_squares(design, table["y"], [z.mean(), 1 - z.mean()])
+    frame = given_the_dag(table, []).effect("x", "y", adjust_for=["z", "w"])
+    np.testing.assert_allclose(frame[["effect", "lower", "upper"]].iloc[0], expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("causes", [["person"], ["person", "year", "hours"]])
+def test_a_set_gives_one_interval_whoever_chose_it(causes):
+    rng, person = np.random.default_rng(0), np.arange(900) // 6
+    trait, hours, year = rng.normal(size=150)[person], rng.normal(size=900), np.arange(900) % 6
+    x = rng.logistic(size=900) < 3 * trait  # Many people never change.
+    table = pd.DataFrame({"person": person, "year": year}).map("c{}".format)
+    table = table.assign(hours=hours)[causes].assign(x=x, y=0.3 * x + trait + rng.normal(size=900))
+    edges = [("person", "x"), *((cause, "y") for cause in (*causes, "x"))]
+    model = given_the_dag(table, edges, [causes, ["x"], ["y"]])
+    expected = least_squares(pd.get_dummies(table[["x", *causes]]), table["y"], [1])
+    for adjust_for in (None, causes):
+        with pytest.warns(UserWarning, match="poorly identified"):
+            (row,) = model.effect("x", "y", adjust_for=adjust_for).itertuples()
+        assert "taken to add up" in row.note
+        np.testing.assert_allclose((row.effect, row.lower, row.upper), expected)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("simulate", [linear, mixed, numeric_outcome])
+@pytest.mark.parametrize("unit", [1e200, 1e-200])
+def test_an_effect_follows_extreme_units(simulate, unit):
+    table, figures = simulate(np.random.default_rng(0), 300), ["effect", "lower", "upper"]
+    expected = given_the_dag(table).effect("x", "y")[figures]
+    for name in table.select_dtypes(float):
+        found = given_the_dag(table.assign(**{name: table[name] * unit})).effect("x", "y")
+        factor = {"z": 1, "x": 1 / unit, "y": unit}[name]
+        np.testing.assert_allclose(found[figures] / factor, expected, rtol=1e-6)
 
 
 def test_a_column_that_is_not_needed_may_not_cost_many_rows():
     rng = np.random.default_rng(0)
     table = linear(rng, 900).assign(w=np.where(np.arange(900) < 20, rng.normal(size=900), np.nan))
-    (row,) = given_the_dag(table, [*CONFOUNDED, ("w", "y")]).effect("x", "y").itertuples()
+    model = given_the_dag(table, [*CONFOUNDED, ("w", "y")], [["w"], ["x"]])
+    (row,) = model.effect("x", "y").itertuples()
     assert row.adjustment == ("z",)
     assert "Too few rows would be left to adjust for 'w'" in row.note
 
@@ -132,21 +229,11 @@ def test_a_named_set_replaces_the_graphs_choice():
             model.effect("x", "y", adjust_for=bad)
 
 
-def test_thin_strata_give_way_to_a_regression_that_is_announced():
-    table = weakly_confounded(np.random.default_rng(0), 1000, "labels")
-    model = given_the_dag(table.astype(dict.fromkeys(table.columns[:12], "category")), [])
-    with pytest.warns(UserWarning, match="poorly identified"):
-        frame = model.effect("x", "y", adjust_for=table.columns[:12])
-    slopes = np.linalg.lstsq(table.drop(columns="y").assign(one=1).astype(float), table["y"])[0]
-    assert frame["effect"].item() == pytest.approx(slopes[12])
-    assert "taken to add up" in frame["note"][0]
-
-
 def test_a_zero_says_what_it_rests_on():
     a, b, noise = np.random.default_rng(0).normal(size=(3, 500))
     table = pd.DataFrame({"a": a, "b": b, "c": a + b + noise})
     (row,) = CombiningStageEstimator().fit(table).effect("c", "a").itertuples()
-    assert row.effect == 0
+    np.testing.assert_equal((row.effect, row.lower, row.upper), (0, np.nan, np.nan))
     assert "one arrow 'a' -> 'c'" in row.note
     assert "v-structure" in row.note
     notes = CombiningStageEstimator().fit(table[["a", "c"]]).effect("c", "a")["note"]

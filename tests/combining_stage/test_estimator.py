@@ -112,6 +112,23 @@ def test_a_gaussian_network_scores_as_its_pgmpy_export_does():
     )
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("kind", ["gaussian", "mixed"])
+@pytest.mark.parametrize("unit", [1e200, 1e-200])
+def test_scores_and_exports_follow_extreme_units(kind, unit):
+    table = make_causal_data(400, 6, kind=kind, mean_degree=3, random_state=0)[0]
+    table = table.mask(np.random.default_rng(0).random(table.shape) < 0.03)
+    numbers = table.columns[table.nunique() > 50]
+    scaled = table.assign(**table[numbers] * unit)
+    plain, model = (CombiningStageEstimator().fit(each) for each in (table, scaled))
+    expected = plain.score_samples(table) - np.log(unit) * table[numbers].count(axis=1)
+    np.testing.assert_allclose(model.score_samples(scaled), expected, atol=1e-4, rtol=0)
+    if kind == "gaussian":
+        for a, b in zip(*(each.to_pgmpy().get_cpds() for each in (plain, model)), strict=True):
+            found = [b.std / unit, b.beta[0] / unit, *b.beta[1:]]
+            np.testing.assert_allclose(found, [a.std, *a.beta], atol=1e-6)
+
+
 def test_a_mixed_network_cannot_be_exported_and_says_why():
     table = make_causal_data(200, 4, kind="mixed", random_state=0)[0]
     with pytest.raises(ValueError, match="mixed tables"):

@@ -145,7 +145,7 @@ def test_a_hidden_cause_is_shown_and_gives_no_effect(refine):
     model = hidden(refine=refine).fit(five_nodes())
     assert model.graph_ == FIVE_NODES
     (row,) = model.effect("x", "y").itertuples()
-    assert (row.effect, row.lower, row.upper) == (0, 0, 0)
+    np.testing.assert_equal((row.effect, row.lower, row.upper), (0, np.nan, np.nan))
     assert "no directed path" in row.note
     assert "'x' <-> 'y'" in row.note
     why = model.explain("x", "a")

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from ..._saving import State
 from ...graph._equivalence import one_mag
 from ...graph._marks import ARROW, Marks
 from ...graph._paths import (
@@ -23,37 +25,82 @@ class Adjustment(NamedTuple):
     """One answer of the graph. The ``verdict`` names its note, which is about ``via``, if any.
 
     ``needed`` is a valid set. It stays valid with any of ``extra``, which guard against an edge
-    that was missed and narrow the interval.
+    that was missed and narrow the interval. ``doubtful`` columns would do the same, but the cause
+    may affect them by an edge too weak to find. ``peers`` are those of them in the cause's tier.
     """
 
     verdict: str
     needed: tuple[int, ...] = ()
     extra: tuple[int, ...] = ()
+    doubtful: tuple[int, ...] = ()
+    peers: tuple[int, ...] = ()
     via: int | None = None
 
 
-def adjust_in_pdag(marks: Marks, cause: int, outcome: int) -> list[Adjustment]:
+class Timing(NamedTuple):
+    """What the user said of the order of events: each column's tier, and the forbidden arrows."""
+
+    tier: dict[int, int]
+    forbidden: set[tuple[int, int]]
+
+    @classmethod
+    def read(cls, names: Sequence[str], tiers: Any, forbidden_edges: Any) -> Timing:
+        index = {name: j for j, name in enumerate(names)}
+        tiers, edges = (() if each is None else each for each in (tiers, forbidden_edges))
+        return cls(
+            {index[name]: i for i, tier in enumerate(tiers) for name in tier if name in index},
+            {(index[a], index[b]) for a, b in edges if a in index and b in index},
+        )
+
+    def to_state(self) -> State:
+        return {"tier": self.tier, "forbidden": self.forbidden}
+
+    @classmethod
+    def from_state(cls, state: State) -> Timing:
+        return cls(state["tier"], state["forbidden"])
+
+    def around(self, cause: int) -> tuple[set[int], set[int], set[int]]:
+        """Return the columns that may not follow the cause, those beside it, and those after it."""
+        own = self.tier.get(cause)
+        steps = {} if own is None else {j: tier - own for j, tier in self.tier.items()}
+        return (
+            {j for j in steps if steps[j] < 0} | {b for a, b in self.forbidden if a == cause},
+            {j for j in steps if steps[j] == 0},
+            {j for j in steps if steps[j] > 0},
+        )
+
+
+def adjust_in_pdag(marks: Marks, cause: int, outcome: int, timing: Timing) -> list[Adjustment]:
     """Return an adjustment for each parent set that the class allows (IDA)."""
-    return [_given_parents(marks, cause, outcome, each) for each in parent_sets(marks, cause)]
+    sets = parent_sets(marks, cause)
+    return [_given_parents(marks, cause, outcome, each, timing) for each in sets]
 
 
-def _given_parents(marks: Marks, cause: int, outcome: int, parents: list[int]) -> Adjustment:
+def _given_parents(
+    marks: Marks, cause: int, outcome: int, parents: list[int], timing: Timing
+) -> Adjustment:
     """Add the other causes of the outcome and of the nodes that lead to it (Henckel et al. 2022).
 
     Given its parents, the cause is independent of all that it cannot affect, so any of that may
-    be added.
+    be added. A missing edge does not show that it cannot: that takes knowledge, or arrows that
+    lead to the cause.
     """
     if outcome in parents:
         verdict = "parent" if outcome in marks.parents[cause] else "possible parent"
         return Adjustment(verdict, tuple(parents))
+    earlier, beside, later = timing.around(cause)
     before = ancestors(marks, parents)
-    affected = reach([cause], lambda node: possible_children(marks, node) - before)
+    reached = reach([cause], lambda node: possible_children(marks, node) - before)
+    affected = reached | later
     on_paths = reach([outcome], lambda node: (possible_parents(marks, node) & affected) - {cause})
     causes = set().union(*(possible_parents(marks, node) for node in on_paths)) - affected
     # Where a search misses a cause, it has often kept one of its neighbours in its place.
     near = causes.union(*(marks.adjacent[node] for node in causes))
-    extra = tuple(sorted(near - affected - {outcome, *parents}))
-    return Adjustment("adjusted" if outcome in affected else "no path", tuple(parents), extra)
+    near -= affected | {outcome, *parents}
+    doubtful = near - before - ancestors(marks, earlier - affected)
+    sets = parents, near - doubtful, doubtful, doubtful & beside
+    verdict = "adjusted" if outcome in reached else "no path"
+    return Adjustment(verdict, *(tuple(sorted(each)) for each in sets))  # type: ignore[arg-type]
 
 
 def parent_sets(marks: Marks, node: int) -> list[list[int]]:
@@ -83,7 +130,7 @@ def parent_sets(marks: Marks, node: int) -> list[list[int]]:
     return [sorted(chosen) for chosen in acyclic or sets]
 
 
-def adjust_in_pag(pag: Marks, cause: int, outcome: int) -> Adjustment:
+def adjust_in_pag(pag: Marks, cause: int, outcome: int, timing: Timing) -> Adjustment:
     """Apply the generalised adjustment criterion (Perković et al. 2018)."""
     before = ancestors(pag, [cause])
     affected = reach([cause], lambda node: possible_children(pag, node) - before)
@@ -96,15 +143,18 @@ def adjust_in_pag(pag: Marks, cause: int, outcome: int) -> Adjustment:
             return Adjustment("invisible" if step in pag.children[cause] else "open", via=step)
 
     forbidden = reach(on_paths, lambda node: possible_children(pag, node) - before) | {cause}
-    chosen = reach([cause, outcome], lambda node: possible_parents(pag, node)) - forbidden
+    earlier, _, later = timing.around(cause)
+    chosen = reach([cause, outcome], lambda node: possible_parents(pag, node)) - forbidden - later
     back_doors = one_mag(pag)
     for step in first_steps:
         back_doors.remove(cause, step)
-    if not separated(back_doors, cause, outcome, chosen):  # If this set fails, all do.
+    if not separated(back_doors, cause, outcome, chosen):
         return Adjustment("back door")
-    # Distant ancestors cost rows and precision, so they stay only where they are needed.
+    # Distant ancestors cost rows and precision, and the cause may affect any column that is not
+    # known to come before it. Both stay only where they are needed.
     near = set().union(*(pag.adjacent[node] for node in (cause, *on_paths)))
-    for node in sorted(chosen - near):
+    unaffected = ancestors(pag, earlier | (pag.adjacent[cause] - possible_children(pag, cause)))
+    for node in sorted(chosen - (near & unaffected)):
         if separated(back_doors, cause, outcome, chosen - {node}):
             chosen.remove(node)
     return Adjustment("identified", tuple(sorted(chosen)))

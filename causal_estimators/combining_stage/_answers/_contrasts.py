@@ -6,13 +6,15 @@ In ``data``, column 0 is the cause, 1 the outcome and the rest the adjustment; i
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, cast
 
 import numpy as np
+from scipy import sparse
+from scipy.linalg import pinvh
 
 from ..._dependence._basis import LINE
-from ..._dependence._linear import regress
+from ..._dependence._linear import DETERMINED, regress
 from ..._dependence._terms import Terms
 from ..._table import Table
 
@@ -38,51 +40,63 @@ def _unidentified(n_contrasts: int, n_outcomes: int) -> Estimate:
     return Estimate(unknown, unknown, 0.0, 1.0)
 
 
-def by_strata(data: Table, y: np.ndarray, levels: np.ndarray, n_strata_columns: int) -> Estimate:
+class Strata:
+    """The rows' cells: ``size[level, stratum]`` is the weight at each level of the cause."""
+
+    def __init__(self, data: Table, levels: np.ndarray, columns: Sequence[int]):
+        self.columns, stratum = columns, np.zeros(data.n_rows, dtype=np.intp)
+        for j in columns:
+            stratum = np.unique(stratum * data.n_levels[j] + data.codes[j], return_inverse=True)[1]
+        shape = len(levels), stratum.max(initial=0) + 1
+        self.cell = np.argsort(levels)[data.codes[0]] * shape[1] + stratum
+        self.size = np.bincount(self.cell, data.weights, shape[0] * shape[1]).reshape(shape)
+        # For each contrast, the share of the rows in each stratum that has both of its levels.
+        shares = self.size.sum(axis=0) / (self.size.sum() or 1)
+        self.matched = shares * ((self.size[1:] > 0) & (self.size[0] > 0))
+        self.unmatched = (shares * (self.matched == 0)).sum(axis=1).max()
+
+
+def by_strata(data: Table, y: np.ndarray, levels: np.ndarray, strata: Strata) -> Estimate:
     """Average the outcome's differences within strata (the back-door formula).
 
-    The first adjusting columns make the strata, and the part that the others play in the outcome
-    is taken out by regression. A stratum that lacks a level widens the interval by all that it
-    could hide.
+    The part that the other adjusting columns play in the outcome is taken out by regression. A
+    stratum that lacks a level widens the interval by all that it could hide.
     """
-    n, weights = data.weights.sum(), data.weights
-    if not n:
+    n, weights, cell = data.weights.sum(), data.weights, strata.cell
+    size = np.where(strata.size > 0, strata.size, 1).ravel()
+    rows = np.arange(data.n_rows)
+    to_means = sparse.csr_array((weights / size[cell], (cell, rows)), (len(size), len(rows)))
+    others = [j for j in range(2, data.n_columns) if j not in strata.columns]
+    terms = _in_unit_range(_Design(data, levels)(others)) if others else y[:, :0]
+    term_means = to_means @ terms
+    within = terms - term_means[cell]
+    gram = within.T @ (within * weights[:, None])
+    inverse, rank = pinvh(gram, atol=DETERMINED * n, return_rank=True) if others else (gram, 0)
+    free = n - np.count_nonzero(strata.size)
+    if not n or 0 < rank >= free:
         return _unidentified(len(levels) - 1, y.shape[1])
-    last = 2 + n_strata_columns
-    y, kept = _without_part_of(data, y, levels, range(last, data.n_columns))
-    stratum = np.unique(data.codes[2:last].T, axis=0, return_inverse=True)[1].ravel()
-    share = np.bincount(stratum, weights) / n
-    overall = np.average(y, axis=0, weights=weights)
-    spread = np.average((y - overall) ** 2, axis=0, weights=weights)
-    if 1 not in data.values:
-        spread = np.full_like(spread, 0.25)
+    y = y - terms @ (inverse @ (within.T @ (y * weights[:, None])))
+    means = to_means @ y
+    squares = (y - means[cell]) ** 2 * weights[:, None] * (free / (free - rank) if rank else 1)
+    spread = weights @ _centred(data, y) ** 2 / n if 1 in data.values else 0.25
 
-    def summarise(level: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        mass = weights * (data.codes[0] == level)
-        size = np.bincount(stratum, mass)[:, None]
-
-        def sums(values: np.ndarray) -> np.ndarray:
-            return np.column_stack([np.bincount(stratum, mass * column) for column in values.T])
-
-        mean = sums(y) / np.where(size > 0, size, 1)
+    estimates, errors = np.full((2, len(levels) - 1, y.shape[1]), np.nan)
+    by_level = means.reshape(len(levels), -1, y.shape[1])
+    for i, matched in enumerate(strata.matched):
+        shares, signed = matched / (matched.sum() or 1), np.zeros(strata.size.shape)
+        signed[0], signed[i + 1] = -shares, shares
+        imbalance, per_row = signed.ravel() @ term_means, signed.ravel() / size
+        if not matched.any() or not np.allclose(gram @ (inverse @ imbalance), imbalance, atol=1e-6):
+            continue
+        differences = by_level[i + 1] - by_level[0]
+        estimates[i] = shares @ differences
+        influence = per_row[cell] - within @ (inverse @ imbalance)
+        between = shares @ (differences - estimates[i]) ** 2 / n
         # One row's worth of the overall spread keeps a small, pure cell from looking exact.
-        variance = (sums((y - mean[stratum]) ** 2) + spread) / np.where(size > 0, size, 1) ** 2
-        return size[:, 0] > 0, mean, variance
-
-    base_seen, base_mean, base_variance = summarise(levels[0])
-    estimates, errors, unmatched = [], [], 0.0
-    for level in levels[1:]:
-        seen, mean, variance = summarise(level)
-        matched = share * (seen & base_seen)
-        left_out = 1 - matched.sum()
-        matched = matched / matched.sum() if matched.any() else np.full_like(matched, np.nan)
-        estimate = matched @ (mean - base_mean)
-        within = matched**2 @ (variance + base_variance)
-        between = matched @ (mean - base_mean - estimate) ** 2 / n
-        estimates.append(estimate)
-        errors.append(np.sqrt(within + between + 2 * left_out**2 * spread) / kept)
-        unmatched = max(unmatched, left_out)
-    return Estimate(np.array(estimates), np.array(errors), n - len(levels), unmatched)
+        unseen = (per_row @ per_row + 2 * (1 - matched.sum()) ** 2) * spread
+        errors[i] = np.sqrt(influence**2 @ squares + between + unseen)
+    unmatched = 1.0 if np.isnan(estimates).any() else strata.unmatched
+    return Estimate(estimates, errors, n - len(levels) - rank, unmatched)
 
 
 class _Design:
@@ -130,19 +144,6 @@ def _centred(data: Table, values: np.ndarray) -> np.ndarray:
 
 def _in_unit_range(terms: np.ndarray) -> np.ndarray:
     return terms / np.abs(terms).max(axis=0, initial=1e-300)
-
-
-def _without_part_of(
-    data: Table, y: np.ndarray, levels: np.ndarray, columns: range
-) -> tuple[np.ndarray, float]:
-    """Return y less the fitted part of the last columns, and the share of its freedom left."""
-    if not columns:
-        return y, 1.0
-    design = _Design(data, levels)
-    first, last = design([0, *range(2, columns.start)]), _in_unit_range(design(columns))
-    whole = np.hstack([first, last, _centred(data, y)]) * np.sqrt(data.weights)[:, None]
-    slopes, _ = regress(whole.T @ whole, first.shape[1] + last.shape[1])
-    return y - last @ slopes[first.shape[1] :], 1 - last.shape[1] / data.weights.sum()
 
 
 def by_regression(data: Table, y: np.ndarray, levels: np.ndarray) -> Estimate:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,9 +14,13 @@ from scipy import stats
 from ..._dependence._linear import complete_rows
 from ..._table import MISSING, Schema, Table, listed, warn
 from ._adjustment import Adjustment
-from ._contrasts import Estimate, by_regression, by_strata
+from ._contrasts import Estimate, Strata, by_regression, by_strata
 
 _MAX_UNMATCHED_SHARE = 0.05
+# The p-value below which a column is taken to go with the cause.
+_RELATED = 0.01
+# Columns matter if they move an estimate by this many standard errors, which chance hardly does.
+_CLEAR_SHIFT = 3
 # What the columns that are not needed must leave: a share of the rows, and rows for each term.
 _MIN_ROW_SHARE, _MIN_ROWS_PER_TERM = 2 / 3, 5
 _COLUMNS = [
@@ -39,7 +45,7 @@ _NOTES = {
     "back door": "Not identified: no set of columns blocks every path from {cause} to {outcome} "
     "that is not causal.",
 }
-# The verdicts that need no rows.
+# The verdicts that need no rows, and so have no interval.
 _FIGURES = {
     **dict.fromkeys(("parent", "possible parent", "no possible path"), 0.0),
     **dict.fromkeys(("open", "invisible", "back door"), np.nan),
@@ -99,10 +105,10 @@ class Effect:
             notes, columns = [self._note(adjustment, why)], list(adjustment.needed)
             if adjustment.verdict in _FIGURES:
                 shape = len(contrasts), len(self.outcome_labels)
-                effect, margin = np.full(shape, _FIGURES[adjustment.verdict]), np.zeros(shape)
+                effect = np.full(shape, _FIGURES[adjustment.verdict])
+                margin = np.full(shape, np.nan)
             else:
-                columns = self._affordable(adjustment, notes)
-                effect, error, dof, _ = self._estimate(adjustment.needed, columns, notes)
+                columns, (effect, error, dof, _) = self._adjust(adjustment, notes)
                 margin = error * stats.t.ppf(0.5 + level / 2, max(dof, 1e-9))
             named, note = tuple(self.names[j] for j in columns), " ".join(notes).strip()
             for (i, j), value in np.ndenumerate(effect):
@@ -124,13 +130,51 @@ class Effect:
     def _listed(self, columns: Sequence[int]) -> str:
         return listed(self.names[j] for j in columns) or "nothing"
 
-    def _affordable(self, adjustment: Adjustment, notes: list[str]) -> list[int]:
+    def _adjust(self, adjustment: Adjustment, notes: list[str]) -> tuple[list[int], Estimate]:
+        """Choose the columns, and estimate with them."""
+        cause = f"'{self.names[self.cause]}'"
+        columns = self._affordable(adjustment.needed, adjustment.extra, notes)
+        estimate, remarks = self._estimate(columns)
+        # Leaving out a faint confounder costs little, as the interval widens with its part in the
+        # outcome. Many add up, though, and then the cause's own tier is taken to precede it.
+        if adjustment.peers and (wider := self._shifting(columns, adjustment.peers, estimate)):
+            columns, (estimate, remarks) = wider, self._estimate(wider)
+        notes += remarks
+        if doubtful := [j for j in adjustment.doubtful if j not in columns]:
+            notes.append(
+                f"Not adjusted for {self._listed(doubtful)}, which {cause} may affect by an edge "
+                "too weak to find. An earlier tier would rule that out."
+            )
+            if len(doubtful) > len(adjustment.peers) and self._shifting(
+                columns, doubtful, estimate
+            ):
+                notes[-1] += " That matters here: they would clearly move the estimate."
+                warn(notes[-1])
+        if estimate.unmatched > _MAX_UNMATCHED_SHARE:
+            notes.append(
+                f"The effect of {cause} is poorly identified given {self._listed(columns)}: "
+                f"{estimate.unmatched:.0%} of the rows have no counterpart at another value of the "
+                "cause."
+            )
+            warn(notes[-1])
+        return columns, estimate
+
+    def _shifting(self, columns: list[int], more: Sequence[int], estimate: Estimate) -> list[int]:
+        """Return the columns with some more, if those clearly move the estimate; else nothing."""
+        wider = self._affordable(columns, more, [])
+        other, _ = self._estimate(wider)
+        errors = np.maximum(estimate.error, other.error)
+        return wider if (abs(other.effect - estimate.effect) > _CLEAR_SHIFT * errors).any() else []
+
+    def _affordable(
+        self, needed: Sequence[int], extra: Sequence[int], notes: list[str]
+    ) -> list[int]:
         """Return the needed columns, and those of the others that leave enough rows."""
-        table, columns = self.table, list(adjustment.needed)
+        table, columns = self.table, list(needed)
         present, n_terms = table.codes != MISSING, np.maximum(table.n_levels - 1, 1)
         rows = complete_rows(table, [self.cause, self.outcome, *columns])
         floor, left_out = _MIN_ROW_SHARE * (table.weights @ rows), []
-        fullest_first = {j: (-table.weights @ present[j], self.names[j]) for j in adjustment.extra}
+        fullest_first = {j: (-table.weights @ present[j], self.names[j]) for j in extra}
         for j in sorted(fullest_first, key=fullest_first.__getitem__):
             width = n_terms[[self.cause, j, *columns]].sum()
             if table.weights @ (rows & present[j]) >= max(floor, _MIN_ROWS_PER_TERM * width):
@@ -142,38 +186,44 @@ class Effect:
             notes.append(f"Too few rows would be left to adjust for {self._listed(left_out)} too.")
         return sorted(columns)
 
-    def _estimate(self, needed: Sequence[int], columns: list[int], notes: list[str]) -> Estimate:
-        """Compare within the strata of the needed columns if they are full enough; or regress."""
-        data = self._data([*needed, *(j for j in columns if j not in needed)])
-        if self.table.values.keys() & {self.cause, *needed}:
-            estimate, unmatched = by_regression(*data), 0.0
-        else:
-            estimate = by_strata(*data, len(needed))
-            unmatched = estimate.unmatched
-            labels = [
-                j for j in needed if j not in self.table.scores or self.table.n_levels[j] == 2
-            ]
-            if unmatched > _MAX_UNMATCHED_SHARE and (len(needed) > 1 or len(labels) < len(needed)):
-                estimate = by_regression(*data)
-                # Rows need not match exactly in an ordered column, any more than in a number.
-                unmatched = by_strata(*self._data(labels), len(labels)).unmatched
-                notes.append("The strata are thin, so the columns' effects are taken to add up.")
-        unmatched = max(unmatched, estimate.unmatched)
-        if unmatched > _MAX_UNMATCHED_SHARE:
-            notes.append(
-                f"The effect of '{self.names[self.cause]}' is poorly identified given "
-                f"{self._listed(columns)}: {unmatched:.0%} of the rows have no counterpart at "
-                "another value of the cause."
-            )
-            warn(notes[-1])
-        return estimate
-
-    def _data(self, columns: Sequence[int]) -> tuple[Table, np.ndarray, np.ndarray]:
+    def _estimate(self, columns: list[int]) -> tuple[Estimate, list[str]]:
+        """Return the estimate, which depends on the set alone, and any note on its method."""
         data = self.table.take_columns([self.cause, self.outcome, *columns])
         data = data.take_rows(np.flatnonzero(complete_rows(data, range(data.n_columns))))
+        # Numbers are taken within [-1, 1] by powers of two, so that no square overflows.
+        powers = {j: math.frexp(abs(v).max(initial=0))[1] for j, v in data.values.items()}
+        data = replace(data, values={j: np.ldexp(v, -powers[j]) for j, v in data.values.items()})
         if 1 in data.values:
-            return data, data.values[1][:, None], self.cause_codes
-        return data, (data.codes[1][:, None] == self.outcome_codes).astype(float), self.cause_codes
+            y = data.values[1][:, None]
+        else:
+            y = (data.codes[1][:, None] == self.outcome_codes).astype(float)
+        found, notes = _contrast(data, y, self.cause_codes)
+        effect, error = np.ldexp(found[:2], powers.get(1, 0) - powers.get(0, 0))
+        return found._replace(effect=effect, error=error), notes
+
+
+def _contrast(data: Table, y: np.ndarray, levels: np.ndarray) -> tuple[Estimate, list[str]]:
+    """Compare within the strata of the categorical columns if they are full enough; or regress."""
+    categorical = [j for j in range(2, data.n_columns) if j not in data.values]
+    if 0 in data.values or not data.n_rows or (data.n_columns > 2 and not categorical):
+        return by_regression(data, y, levels), []
+    strata = Strata(data, levels, categorical)
+    if strata.unmatched:
+        # An effect that varies with a column misleads a regression only if the cause does too.
+        strata = Strata(data, levels, [j for j in categorical if _is_related(data, levels, j)])
+    if strata.unmatched <= _MAX_UNMATCHED_SHARE or not categorical:
+        return by_strata(data, y, levels, strata), []
+    estimate = by_regression(data, y, levels)
+    # Rows need not match exactly in an ordered column, any more than in a number.
+    labels = [j for j in strata.columns if j not in data.scores or data.n_levels[j] == 2]
+    unmatched = max(estimate.unmatched, Strata(data, levels, labels).unmatched)
+    note = "The strata are thin, so the columns' effects are taken to add up."
+    return estimate._replace(unmatched=unmatched), [note]
+
+
+def _is_related(data: Table, levels: np.ndarray, column: int) -> bool:
+    counts = Strata(data, levels, [column]).size
+    return stats.chi2_contingency(counts[counts.any(axis=1)], correction=False).pvalue < _RELATED
 
 
 def _levels(schema: Schema, column: int) -> tuple[np.ndarray, list]:
