@@ -44,6 +44,11 @@ def make_room(basis: Basis, n_columns: int, most_entries: int = 2**31) -> Room:
 
 
 @inner
+def count_smooth(basis: Basis, column: int) -> int:
+    return basis.first_smooth[column + 1] - basis.first_smooth[column]
+
+
+@inner
 def centred_products(basis: Basis, room: Room, n_columns: int, n_given: int) -> tuple:
     """Fill ``room.gram`` with the products of the listed entries, about their means.
 
@@ -53,17 +58,18 @@ def centred_products(basis: Basis, room: Room, n_columns: int, n_given: int) -> 
     """
     first, columns, widths, gram = basis.first, room.columns, room.widths, room.gram
     by, n_groups, size = -1, 1, 0
-    for j in columns[:n_given]:
-        if (
-            basis.first_smooth[j] == basis.first_smooth[j + 1]
-            and first[j + 1] - first[j] > n_groups
-        ):
-            by, n_groups = j, first[j + 1] - first[j]
+    for i in range(n_given):
+        j = columns[i]
+        n_indicators = first[j + 1] - first[j] - count_smooth(basis, j)
+        if widths[i] > count_smooth(basis, j) and n_indicators > n_groups:
+            by, n_groups = j, n_indicators
     for i in range(n_columns):
-        if columns[i] == by:
+        j = columns[i]
+        if j == by:
             widths[i] = 0
+        start = first[j] + (count_smooth(basis, j) if widths[i] > count_smooth(basis, j) else 0)
         for k in range(widths[i]):
-            room.entries[size] = first[columns[i]] + k
+            room.entries[size] = start + k
             size += 1
     sums, masses = room.sums, room.masses[:n_groups]
     _products(basis, room, n_columns, size, by, n_groups)
@@ -90,7 +96,7 @@ def _products(basis: Basis, room: Room, n_columns: int, size: int, by: int, n_gr
 
     They are the stored ones less those of further rows with gaps, unless most rows have gaps.
     """
-    entries, start = room.entries, basis.first[by] if by >= 0 else 0
+    entries, start = room.entries, basis.first[by] + count_smooth(basis, by) if by >= 0 else 0
     bits = n_gaps = 0
     for j in room.columns[:n_columns]:
         bits |= basis.gap_bit[j]
@@ -158,14 +164,14 @@ def _read_rows(basis: Basis, room: Room, n_columns: int, rows: np.ndarray) -> No
     a = 0
     for i in range(n_columns):
         j = room.columns[i]
-        n_smooth, codes = basis.first_smooth[j + 1] - basis.first_smooth[j], basis.codes[j]
+        is_smooth, codes = room.widths[i] <= count_smooth(basis, j), basis.codes[j]
         for k in range(room.widths[i]):
             out = room.block[a]
-            if k < n_smooth:
+            if is_smooth:
                 values = basis.smooth[basis.first_smooth[j] + k]
                 for r in range(len(rows)):
                     out[r] = values[np.uintp(rows[r])]
             else:
                 for r in range(len(rows)):
-                    out[r] = codes[np.uintp(rows[r])] == k - n_smooth
+                    out[r] = codes[np.uintp(rows[r])] == k
             a += 1

@@ -3,7 +3,9 @@
 A number or an ordered column starts with its *smooth* entries: the *lead*, which is its value or
 its normal score; cosines of its rank; the square of its normal score, for the tails; and whichever
 of the first two was not chosen. A categorical column goes on with indicators of its levels, the
-commonest first. A *form* is how far into the block a regression reads.
+commonest first, unless its smooth entries already tell all levels apart. A *form* is how many
+entries a regression reads. One that is wider than the smooth entries reads indicators alone: the
+two kinds together are nearly collinear.
 """
 
 from __future__ import annotations
@@ -77,14 +79,15 @@ def count_entries(table: Table) -> tuple[np.ndarray, np.ndarray]:
     room = (FEW_ENTRIES - n_levels.sum()) // max(np.count_nonzero(n_levels == 0), 1)
     most = min(max(room, 1), N_COSINES + 3)
     n_smooth = np.where(n_levels == 0, most, np.minimum(n_levels - 1, N_COSINES + 3)) * ranked
-    return n_smooth, np.where(ranked, np.maximum(n_smooth, n_levels - 1), n_levels)
+    needs_indicators = (n_smooth < n_levels - 1) & (n_levels - 1 <= MAX_INDICATORS)
+    return n_smooth, n_smooth + n_levels * (needs_indicators | ~ranked)
 
 
 def make_basis(table: Table, most_entries: int = MAX_ENTRIES) -> Basis:
     """Return the basis in which every lead is the normal score."""
     n_smooth, n_entries = count_entries(table)
     first_smooth, first = (np.append(0, n.cumsum()) for n in (n_smooth, n_entries))
-    whole = np.minimum(n_entries - (n_smooth == 0), MAX_INDICATORS)
+    whole = np.maximum(n_smooth, np.minimum(n_entries - n_smooth - 1, MAX_INDICATORS))
     curve = np.minimum(n_smooth, N_COSINES + 2)
     width = np.where(n_smooth > 0, [np.ones_like(whole), curve, whole], whole).T.copy()
     smooth = np.zeros((first_smooth[-1], table.n_rows), dtype=np.float32)

@@ -12,6 +12,9 @@ from .._table import MISSING, Table
 
 # The share of a column's variance that others may leave unexplained and still determine it.
 DETERMINED = 1e-10
+# Each square grows by this share, which is more than its rounding error. Nearly singular products
+# then stay positive definite, so that no pivot made of rounding can explain what follows it.
+_RIDGE = 1e-13
 # Sums may be taken in any order, which lets them use vector instructions.
 ANY_ORDER: dict = {"fastmath": {"reassoc", "contract"}}
 
@@ -131,6 +134,7 @@ def eliminate(gram: np.ndarray, size: int, n_given: int) -> int:
     rank = 0
     for a in range(size):
         row, floor = gram[a], DETERMINED * gram[a, a]
+        row[a] *= 1 + _RIDGE
         for b in range(a):
             other, rest = gram[b], row[b]
             for k in range(min(b, n_given)):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._dependence._additive import Room, centred_products
+from ..._dependence._additive import Room, centred_products, count_smooth
 from ..._dependence._basis import CURVE, LINE, WHOLE, Basis
 from ..._dependence._linear import ANY_ORDER, eliminate, solve_slopes
 from ..._runtime import inner
@@ -140,6 +140,7 @@ def _inflation(
     for j in room.columns[: n_given + 2]:
         for row in basis.gaps[basis.first_gap[j] : basis.first_gap[j + 1]]:
             weights[row] = 0.0
+    n_groups = basis.first[by + 1] - basis.first[by] - count_smooth(basis, by) if by >= 0 else 1
     for side in range(2):
         a = start + side * d_x
         solve_slopes(room.gram, a, start)
@@ -152,13 +153,13 @@ def _inflation(
         for i in range(n_given):
             _subtract(basis, room.columns[i], slopes[entry : entry + room.widths[i]], out)
             entry += room.widths[i]
-        for g in range(basis.first[by + 1] - basis.first[by] if by >= 0 else 1):
+        for g in range(n_groups):
             mean = room.sums[a, g]
             for k in range(start):
                 mean -= slopes[k] * room.sums[k, g]
             room.sums[a, g] = mean * room.masses[g]
         if by >= 0:
-            _subtract(basis, by, room.sums[a, : basis.first[by + 1] - basis.first[by]], out)
+            _subtract(basis, by, room.sums[a, :n_groups], out)
         else:
             for row in range(len(out)):
                 out[row] -= room.sums[a, 0]
@@ -167,15 +168,15 @@ def _inflation(
 
 @inner
 def _subtract(basis: Basis, column: int, slopes: np.ndarray, out: np.ndarray) -> None:
-    n_smooth = basis.first_smooth[column + 1] - basis.first_smooth[column]
-    for k in range(min(n_smooth, len(slopes))):
-        values, slope = basis.smooth[basis.first_smooth[column] + k], slopes[k]
-        for row in range(len(out)):
-            out[row] -= slope * values[row]
-    if len(slopes) > n_smooth:
+    if len(slopes) <= count_smooth(basis, column):
+        for k in range(len(slopes)):
+            values, slope = basis.smooth[basis.first_smooth[column] + k], slopes[k]
+            for row in range(len(out)):
+                out[row] -= slope * values[row]
+    else:
         codes = basis.codes[column]
         for row in range(len(out)):
-            entry = np.uintp(n_smooth + codes[row])
+            entry = np.uintp(codes[row])
             out[row] -= slopes[entry] if entry < len(slopes) else 0.0
 
 
