@@ -1,12 +1,14 @@
 """The one table encoder: frames, arrays and lists to encoded columns, and back."""
 
-from ._encoding import encode_table, learn_columns, learn_table
+from ._between import Placed
+from ._encoding import encode_table, learn_columns, learn_table, place_rows
 from ._messages import listed, warn
 from ._table import MISSING, Schema, Table
 from ._writing import fill_cells, select_columns
 
 __all__ = [
     "MISSING",
+    "Placed",
     "Schema",
     "Table",
     "encode_table",
@@ -14,6 +16,7 @@ __all__ = [
     "learn_columns",
     "learn_table",
     "listed",
+    "place_rows",
     "select_columns",
     "warn",
 ]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Iterable, Sequence
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
 from .._runtime import in_threads
+from ._between import Between, Placed, neighbours, split_rows
 from ._columns import Column, learn_column
 from ._messages import listed, warn
 from ._reading import (
@@ -144,14 +146,14 @@ def _check_distinct_rows(source: _Source, limit: float) -> None:
             )
 
 
-def encode_table(
+def place_rows(
     estimator: BaseEstimator,
     schema: Schema,
     X: Any,
     y: Any,
     sample_weight: Any,
     as_numbers: Container[int] = (),
-) -> Table:
+) -> Placed:
     """Encode new rows by a schema. Every row is kept; without y, the target is missing.
 
     The categorical columns ``as_numbers`` keep any number, seen in ``fit`` or not.
@@ -162,16 +164,24 @@ def encode_table(
     if schema.has_target:
         columns.append(np.full(n_rows, np.nan) if y is None else read_target(y, n_rows)[1])
     codes = np.empty((len(columns), n_rows), dtype=np.int16)
-    values = {}
+    values, between = {}, {}
     kinds = [None if j in as_numbers else labels for j, labels in enumerate(schema.labels)]
     for j, labels in enumerate(kinds):
         if labels is None:
             values[j] = _read_numbers(schema.names[j], columns[j], schema.labels[j] is not None)
             codes[j] = np.where(np.isnan(values[j]), MISSING, 0)
         else:
-            codes[j] = _look_up(read_cells(schema.names[j], columns[j]), labels)
+            cells = read_cells(schema.names[j], columns[j])
+            codes[j], unseen = _look_up(cells, labels, schema.counts_up(j))
+            if unseen and len(unseen.rows):
+                between[j] = unseen
     weights = read_weights(sample_weight, n_rows)
-    return Table(codes, _count_levels(kinds), values, weights, schema.scores)
+    return split_rows(Table(codes, _count_levels(kinds), values, weights, schema.scores), between)
+
+
+def encode_table(*arguments: Any, **options: Any) -> Table:
+    """Return the rows of ``place_rows`` whole, with an unseen number at its nearer neighbour."""
+    return place_rows(*arguments, **options).table
 
 
 def check_columns(estimator: BaseEstimator, X: Any) -> Any:
@@ -212,14 +222,34 @@ def _warn_of_unseen(name: str, unseen: Iterable[Any]) -> None:
     warn(f"Column '{name}' has categories unseen in fit, which count as missing: {listed(unseen)}.")
 
 
-def _look_up(cells: Cells, labels: np.ndarray) -> np.ndarray:
+def _look_up(cells: Cells, labels: np.ndarray, is_scale: bool) -> tuple[np.ndarray, Between | None]:
+    """Return each cell's code, and on a scale of numbers, the cells that lie between two codes."""
     code_of = {label: code for code, label in enumerate(labels.tolist())}
     lookup = np.array([MISSING] + [code_of.get(v, MISSING) for v in cells.distinct.tolist()])
     used = np.bincount(cells.index, minlength=len(lookup)) > 0
-    unseen = cells.distinct[(used & (lookup == MISSING))[1:]]
-    if len(unseen) and len(labels):
-        _warn_of_unseen(cells.name, unseen)
-    return lookup[cells.index]
+    unseen = np.flatnonzero((used & (lookup == MISSING))[1:]).tolist()
+    numbers = [
+        i for i in unseen if is_scale and (cells.is_numeric or isinstance(cells.distinct[i], Real))
+    ]
+    if len(labels) and len(numbers) < len(unseen):
+        _warn_of_unseen(cells.name, cells.distinct[np.setdiff1d(unseen, numbers)])
+    if not numbers:
+        return lookup[cells.index], None
+    _warn_if_far(cells.name, cells.distinct[numbers], float(labels.min()), float(labels.max()))
+    places, farther, shares = np.add(numbers, 1), np.empty_like(lookup), np.zeros(len(lookup))
+    lookup[places], farther[places], shares[places] = neighbours(
+        labels, cells.distinct[numbers].astype(np.float64)
+    )
+    rows = np.flatnonzero(shares[cells.index])
+    return lookup[cells.index], Between(rows, farther[cells.index[rows]], shares[cells.index[rows]])
+
+
+def _warn_if_far(name: str, numbers: np.ndarray, low: float, high: float) -> None:
+    if len(far := numbers[abs(numbers - (low + high) / 2) > high - low]):
+        warn(
+            f"Column '{name}' has numbers unseen in fit and far from those seen, which count as "
+            f"the nearest of them: {listed(far)}. If they stand for missing cells, make them NaN."
+        )
 
 
 def _count_levels(labels: Iterable[np.ndarray | None]) -> np.ndarray:

@@ -1,14 +1,16 @@
-"""Columns that carry nothing of their own: copies, and exact linear combinations."""
+"""Columns that carry nothing of their own: copies, functions and linear combinations."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 from scipy.linalg.lapack import dpotrf
 
+from ._functions import as_numbers, is_function, suspect_pairs
 from ._table import MISSING, Table
 
 # The share of a column's variance that others may leave unexplained and still determine it.
@@ -31,6 +33,48 @@ def find_copies(table: Table) -> list[list[int]]:
         codes = pd.factorize(table.codes[j])[0].astype(np.int16)
         groups[np.where(table.codes[j] == MISSING, MISSING, codes).tobytes()].append(j)
     return [group for group in groups.values() if len(group) > 1] + _rescaled_copies(table)
+
+
+def find_functions(table: Table) -> dict[int, int]:
+    """Map each column that is a function of a single other to that source, which is itself none.
+
+    The copies of ``find_copies`` are no functions of each other, and as a source the first stands
+    for all. A column that two unrelated ones determine is left alone: it may well be their cause.
+    """
+    suspects = suspect_pairs(table)
+    if not suspects:
+        return {}
+    first = {j: group[0] for group in find_copies(table) for j in group}
+    suspects = {(child, first.get(source, source)) for child, source in suspects}
+    pairs = {(a, b) for a, b in suspects if first.get(a, a) != b and is_function(table, a, b)}
+    derived_from = nx.DiGraph()
+    for child, source in pairs:
+        original = first.get(child, child)
+        if (source, original) not in pairs or _recency(table, original) > _recency(table, source):
+            derived_from.add_edge(child, source)
+    sources = {}
+    for child in sorted(derived_from):
+        roots = [j for j in nx.descendants(derived_from, child) if not derived_from.out_degree[j]]
+        if len(roots) == 1:
+            sources[child] = roots[0]
+    return sources
+
+
+def _recency(table: Table, j: int) -> tuple:
+    """Return a key by which, of two columns that determine each other, the original comes first.
+
+    It has more values, or else fewer gaps, fewer digits or less skew.
+    """
+    present = table.codes[j] != MISSING
+    values, weights = as_numbers(table, j)[present], table.weights[present]
+    distinct = np.unique(values)
+    largest = np.abs(distinct).max()
+    decimals = (d for d in range(7) if np.allclose(distinct.round(d), distinct, 1e-7, 0))
+    # Beyond a million steps, any float would pass for a rounded one.
+    n_steps = min(largest * 10.0 ** next(decimals, np.inf), 1e6) if largest < 1e6 else 1e6
+    centred = values / largest - np.average(values / largest, weights=weights)
+    variance, third = (np.average(centred**power, weights=weights) for power in (2, 3))
+    return -len(distinct), -weights.sum(), n_steps, abs(third) / variance**1.5, j
 
 
 def _standardise(values: np.ndarray) -> np.ndarray:

@@ -50,6 +50,11 @@ class Schema:
         assert labels is not None
         return level_order(labels, self.scores.get(column % len(self.names)))
 
+    def counts_up(self, column: int) -> bool:
+        """Say whether a column's labels are numbers whose size gives their order."""
+        labels = self.ordered_labels(column) if column in self.scores else None
+        return labels is not None and labels.dtype.kind in "iuf" and all(labels[1:] > labels[:-1])
+
     def ordered_labels(self, column: int) -> np.ndarray | None:
         labels = self.labels[column]
         return None if labels is None else labels[self.order(column)]

@@ -1,0 +1,71 @@
+"""Numbers in new rows that an ordered column did not have in ``fit``.
+
+Say that ``fit`` saw 16 and 19. A model has no code for 17, but it can answer for both neighbours.
+So a row with 17 becomes two *parts*: two thirds of a row with 16, and a third of one with 19. Any
+answer for the row is the mean of those for its parts, by their shares::
+
+    placed = place_rows(estimator, schema, X, y, sample_weight)
+    scores = placed.blend(model.log_probability(placed.parts))
+
+A number beyond all that were seen counts as the nearest end. A row with k unseen numbers has at
+most k + 1 parts, in which the cells pass to their farther neighbours one after another.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ._table import Table
+
+
+class Between(NamedTuple):
+    """The cells of one column that lie between two codes."""
+
+    rows: np.ndarray
+    farther: np.ndarray  # The code of the neighbour that is farther away.
+    shares: np.ndarray  # That neighbour's share: above 0, and at most a half.
+
+
+class Placed(NamedTuple):
+    """New rows and their parts. Most tables have no unseen number, and then the two are one."""
+
+    table: Table  # The rows as given. An unseen number has the code of its nearer neighbour.
+    parts: Table  # In the order of their rows, whose weights they divide among them.
+    rows: np.ndarray  # The row of each part.
+    shares: np.ndarray
+
+    def blend(self, answers: np.ndarray) -> np.ndarray:
+        """Turn numbers for each part, along the first axis, into their mean for each row."""
+        if self.parts is self.table:
+            return answers
+        starts = np.searchsorted(self.rows, np.arange(self.table.n_rows))
+        return np.add.reduceat((answers.T * self.shares).T, starts)
+
+
+def neighbours(labels: np.ndarray, numbers: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Return the codes of each number's nearer and farther label, and the farther one's share."""
+    by_size = labels.argsort()
+    place = np.interp(numbers, labels[by_size], np.arange(len(labels)))
+    below, above = np.floor(place).astype(np.intp), np.ceil(place).astype(np.intp)
+    nearer = np.where(place - below <= 0.5, below, above)
+    return by_size[nearer], by_size[below + above - nearer], np.abs(place - nearer)
+
+
+def split_rows(table: Table, between: dict[int, Between]) -> Placed:
+    """Divide the rows that have cells between two codes into parts."""
+    if not between:
+        return Placed(table, table, np.arange(table.n_rows), np.ones(table.n_rows))
+    # A row is the stretch from 0 to 1, cut at each cell's share. Below its cut a cell is farther.
+    cuts = [np.column_stack([cells.rows, cells.shares]) for cells in between.values()]
+    cuts.append(np.column_stack([np.arange(table.n_rows), np.ones(table.n_rows)]))
+    rows, ends = np.unique(np.vstack(cuts), axis=0).T
+    rows, shares = rows.astype(np.intp), ends - np.roll(ends, 1) % 1
+    parts = table.take_rows(rows)
+    for j, cells in between.items():
+        cell = np.searchsorted(cells.rows, rows).clip(max=len(cells.rows) - 1)
+        moves = (cells.rows[cell] == rows) & (ends <= cells.shares[cell])
+        parts.codes[j, moves] = cells.farther[cell[moves]]
+    return Placed(table, replace(parts, weights=parts.weights * shares), rows, shares)
