@@ -1,15 +1,15 @@
 """The saved format.
 
 A saved estimator is a dict of its parameters, its public attributes and the state of each private
-part. A part writes its own keys in ``to_state``, so renaming a field changes no file. A change to
-the keys or to their meaning raises ``FORMAT_VERSION``, and adds a step to each estimator's
-``_migrations.py``.
+part. A part's keys are its fields, unless it writes its own. A change to the keys or to their
+meaning raises ``FORMAT_VERSION``, and adds a step to each estimator's ``_migrations.py``.
 """
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable
-from typing import Any, Protocol, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -20,13 +20,15 @@ State = dict[str, Any]
 Migrations = dict[int, Callable[[State], None]]
 
 
-class Part(Protocol):
-    """Something fitted that is saved as plain values and arrays."""
+class Part:
+    """Something fitted that is saved as plain values and arrays: its constructor's arguments."""
 
-    def to_state(self) -> Any: ...
+    def to_state(self) -> State:
+        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
 
     @classmethod
-    def from_state(cls, state: Any) -> Self: ...
+    def from_state(cls, state: State) -> Self:
+        return cls(**state)
 
 
 def add_orders(state: State) -> None:

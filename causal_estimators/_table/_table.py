@@ -7,14 +7,14 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from .._saving import State
+from .._saving import Part
 
 MISSING = -1
 _MAX_UNIT_ROWS = 1_000_000
 
 
 @dataclass(frozen=True)
-class Schema:
+class Schema(Part):
     """What ``fit`` decided about each column. The target, if any, is the last.
 
     ``labels[j][code]`` is the user's label; ``labels[j]`` is None for a continuous column, and
@@ -27,18 +27,6 @@ class Schema:
     labels: list[np.ndarray | None]
     has_target: bool
     scores: dict[int, np.ndarray] = field(default_factory=dict)
-
-    def to_state(self) -> State:
-        return {
-            "names": self.names,
-            "labels": self.labels,
-            "has_target": self.has_target,
-            "scores": self.scores,
-        }
-
-    @classmethod
-    def from_state(cls, state: State) -> Schema:
-        return cls(state["names"], state["labels"], state["has_target"], state["scores"])
 
     @property
     def n_features(self) -> int:
@@ -87,7 +75,7 @@ def level_order(labels: np.ndarray, scores: np.ndarray | None) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Table:
+class Table(Part):
     """Encoded columns.
 
     Attributes
@@ -109,25 +97,6 @@ class Table:
     values: dict[int, np.ndarray]
     weights: np.ndarray
     scores: dict[int, np.ndarray] = field(default_factory=dict)
-
-    def to_state(self) -> State:
-        return {
-            "codes": self.codes,
-            "n_levels": self.n_levels,
-            "values": self.values,
-            "weights": self.weights,
-            "scores": self.scores,
-        }
-
-    @classmethod
-    def from_state(cls, state: State) -> Table:
-        return cls(
-            state["codes"],
-            state["n_levels"],
-            state["values"],
-            state["weights"],
-            state["scores"],
-        )
 
     @property
     def n_columns(self) -> int:
