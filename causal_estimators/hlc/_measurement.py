@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._table import Schema, Table, listed
-from ._model._leaves import FAMILIES, Column, FreeTable, Leaf, holds_numbers
+from ._model._leaves import FAMILIES, FreeTable, Leaf, TrainingColumn, holds_numbers
 from ._search._families import Choice
 
 _NEEDS = {
@@ -41,7 +41,7 @@ def read_measurement(
             and len(levels := np.sort(table.scores[j])) > 1
         ):
             cuts[j] = levels[:-1] / 2 + levels[1:] / 2
-        column, family = Column(table, j, cuts.get(j)), named.get(name, default)
+        column, family = TrainingColumn(table, j, cuts.get(j)), named.get(name, default)
         if j == schema.n_features:
             if named.get(name, "table") not in ("auto", "table"):
                 raise ValueError(f"measurement[{name!r}] is {family!r}, but the class is a table.")
@@ -56,7 +56,7 @@ def read_measurement(
     return choices
 
 
-def _automatic(column: Column, has_sizes: bool) -> list[Leaf]:
+def _automatic(column: TrainingColumn, has_sizes: bool) -> list[Leaf]:
     if not column.is_categorical:
         families = ["gaussian", "count", "table"]
     elif has_sizes or column.size < 3:  # A classic latent class model stays the classic one.

@@ -14,8 +14,8 @@ from causal_estimators.hlc._fitting._evidence import observe
 from causal_estimators.hlc._model import _edits
 from causal_estimators.hlc._search import _kicks
 from causal_estimators.hlc._search import _moves as moves
-from causal_estimators.hlc._search._climb import Search
-from causal_estimators.hlc._search._settings import Fitted, Settings
+from causal_estimators.hlc._search._climb import Climber
+from causal_estimators.hlc._search._settings import ClimbSettings, Fitted
 from causal_estimators.hlc._search._site import Rules
 from tests.estimators import quick_tree
 from tests.hlc.networks import as_table, enumerated, planted, random_case
@@ -50,10 +50,10 @@ def shape(model):
 def test_each_move_alone_mends_the_tree_that_calls_for_it(move, start, truth):
     start, truth = planted(*start, 0.7), planted(*truth, 0.7)
     rows = oracle.draw(np.random.default_rng(0), truth.parents, truth.tables, N_ROWS)
-    search = Search.alone(observe(as_table(rows, truth.tables).patterns()[0]), seed=0)
+    search = Climber.alone(observe(as_table(rows, truth.tables).patterns()[0]), seed=0)
     taken = []
     search.report = lambda names, _: taken.extend(names)
-    settings = Settings(Rules(), math.log(N_ROWS) / 2, 0.1, 10, 0.3, turns=(move,))
+    settings = ClimbSettings(Rules(), math.log(N_ROWS) / 2, 0.1, 10, 0.3, turns=(move,))
     found = search.climb(search.full_em(start.tree(), settings, 10), settings)
     assert taken == [move.name]
     assert shape(Model.from_tree(found.tree)[0]) == shape(truth)
@@ -130,7 +130,7 @@ def test_class_sizes_come_back_when_a_tenth_of_the_cells_are_missing():
 
 def test_a_restart_that_is_not_finite_is_dropped_and_the_others_stand(monkeypatch):
     table = make_latent_tree_data(300, 1, random_state=0)[0]
-    expected, full_em, spoilt = quick_tree().fit(table).bic_score_, Search.full_em, []
+    expected, full_em, spoilt = quick_tree().fit(table).bic_score_, Climber.full_em, []
 
     def spoil_the_first_search(search, tree, *args, **kwargs):
         spoilt[:] = spoilt or [search]
@@ -138,7 +138,7 @@ def test_a_restart_that_is_not_finite_is_dropped_and_the_others_stand(monkeypatc
             return Fitted(tree, -math.inf)
         return full_em(search, tree, *args, **kwargs)
 
-    monkeypatch.setattr(Search, "full_em", spoil_the_first_search)
+    monkeypatch.setattr(Climber, "full_em", spoil_the_first_search)
     assert quick_tree(n_init=3).fit(table).bic_score_ == pytest.approx(expected, abs=0.1)
     spoilt.clear()
     with pytest.raises(ValueError, match="no finite likelihood"):

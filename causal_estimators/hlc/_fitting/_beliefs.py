@@ -8,7 +8,7 @@ from ..._runtime import bare_jit
 from ..._table import Table
 from .._model._tree import Tree
 from ._circuit import Circuit
-from ._evidence import Evidence, question
+from ._evidence import LeafEvidence, question
 from ._lanes import LANES, load, over, plus, splat, store, times
 
 
@@ -22,7 +22,7 @@ class Beliefs:
         P(latent | row) for each latent.
     """
 
-    def __init__(self, tree: Tree, evidence: Evidence):
+    def __init__(self, tree: Tree, evidence: LeafEvidence):
         self.tree, self.evidence, self.root = tree, evidence, tree.centre()
         circuit = Circuit(tree, evidence, self.root)
         self._messages = messages = circuit.collect()

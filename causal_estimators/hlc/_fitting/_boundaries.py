@@ -15,7 +15,7 @@ import numpy as np
 from ..._runtime import bare_jit
 from .._model._tree import Tree
 from ._beliefs import Beliefs
-from ._evidence import Evidence, Source
+from ._evidence import LeafEvidence, Source
 from ._layout import to_planes
 
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
@@ -24,7 +24,7 @@ _MIXER = np.uint64(0x9E3779B97F4A7C15)
 class Surroundings(NamedTuple):
     """The evidence on a region. Its row i merges the table's rows of group ``order[i]``."""
 
-    evidence: Evidence
+    evidence: LeafEvidence
     groups: np.ndarray
     order: np.ndarray
 
@@ -32,7 +32,7 @@ class Surroundings(NamedTuple):
 class Boundaries(Beliefs):
     """The message each way along each edge. A pool is 1 / ``fineness`` of their spread wide."""
 
-    def __init__(self, tree: Tree, evidence: Evidence, fineness: float):
+    def __init__(self, tree: Tree, evidence: LeafEvidence, fineness: float):
         super().__init__(tree, evidence)
         self._fineness, self._sizes = fineness, abs(evidence.weights) + 1e-100
         self._pools: dict[tuple[int, int], tuple[np.ndarray, int, np.ndarray]] = {}
@@ -69,7 +69,7 @@ class Boundaries(Beliefs):
         weights = np.bincount(rows, whole.weights)
         order = np.argsort(weights, kind="stable")
         merged = np.array([patterns.take(firsts[order]) for patterns in index])
-        evidence = Evidence(merged, np.concatenate(values), sources, weights[order])
+        evidence = LeafEvidence(merged, np.concatenate(values), sources, weights[order])
         return Surroundings(evidence, rows, order)
 
     def _pooled(self, sender: int, receiver: int) -> tuple[np.ndarray, int, np.ndarray]:

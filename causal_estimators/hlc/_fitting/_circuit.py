@@ -11,7 +11,7 @@ import numpy as np
 from .._model._leaves import GIVEN
 from .._model._tree import Tree
 from . import _kernels
-from ._evidence import Evidence
+from ._evidence import LeafEvidence
 from ._layout import NODE, PROGRESS, find_patterns, from_planes
 from ._routines import address
 
@@ -35,7 +35,7 @@ class Circuit:
     objective: float
     n_iter: int
 
-    def __init__(self, tree: Tree, evidence: Evidence, root: int):
+    def __init__(self, tree: Tree, evidence: LeafEvidence, root: int):
         self.evidence, self.latents, self.leaves = evidence, tree.latents, tree.leaves
         self.edges = list(tree.walk(root))
         self.order = [root] + [child for _, child in self.edges]

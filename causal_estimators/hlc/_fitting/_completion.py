@@ -8,12 +8,12 @@ import numpy as np
 
 from ..._runtime import bare_jit
 from ._boundaries import Boundaries
-from ._evidence import Evidence
+from ._evidence import LeafEvidence
 from ._lanes import LANES, load, plus, splat, store, times
 from ._layout import padded
 
 
-def contingency(evidence: Evidence, a: int, b: int) -> np.ndarray:
+def contingency(evidence: LeafEvidence, a: int, b: int) -> np.ndarray:
     """Return the counts of two columns, over the rows that have both."""
     counts = np.zeros((evidence.sources[a].n_patterns, evidence.sources[b].n_patterns))
     _count_pair(evidence.index[a], evidence.index[b], evidence.weights, counts)

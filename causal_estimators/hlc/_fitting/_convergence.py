@@ -10,7 +10,7 @@ import numpy as np
 
 from .._model._tree import Tree
 from ._circuit import Circuit
-from ._evidence import Evidence
+from ._evidence import LeafEvidence
 
 # A random start gets this many iterations, and stops at this gain for each row. The best share
 # of the starts then go on to convergence.
@@ -38,7 +38,7 @@ class Solution(NamedTuple):
 
 def converge(
     tree: Tree,
-    evidence: Evidence,
+    evidence: LeafEvidence,
     until: Convergence,
     n_starts: int = 0,
     seed: int = 0,

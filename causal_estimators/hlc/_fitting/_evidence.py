@@ -31,7 +31,7 @@ class Source(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Evidence:
+class LeafEvidence:
     """What each weighted row says about the leaves of a tree.
 
     ``base`` is the part of the log-likelihood that no table changes. A column in ``statistics`` has
@@ -50,7 +50,9 @@ class Evidence:
         return self.sources[column].n_patterns - 1 if own is None else len(own)
 
 
-def observe(table: Table, leaves: Mapping[int, Leaf] | None = None, pool: bool = False) -> Evidence:
+def observe(
+    table: Table, leaves: Mapping[int, Leaf] | None = None, pool: bool = False
+) -> LeafEvidence:
     """Return the evidence to fit some leaves on. Its rows are distinct, and sorted by weight.
 
     With ``pool``, close numbers share a pattern, whose statistics are their mean. The likelihood is
@@ -95,7 +97,7 @@ def _pooled(
     return patterns, sums / sums.sum(axis=0)
 
 
-def question(tree: Tree, table: Table) -> tuple[Tree, Evidence, np.ndarray]:
+def question(tree: Tree, table: Table) -> tuple[Tree, LeafEvidence, np.ndarray]:
     """Return a tree and evidence for exact inference on any rows, and each row's log base.
 
     A numeric leaf becomes a copy of its latent, whose log-densities are given.
@@ -124,7 +126,7 @@ def _lay_out(
     statistics: Mapping[int, np.ndarray],
     kinds: Mapping[int, tuple[int, np.ndarray, type[Leaf] | None]],
     base: float,
-) -> Evidence:
+) -> LeafEvidence:
     parts, ends = [], [0]
 
     def store(part: np.ndarray) -> int:
@@ -142,4 +144,4 @@ def _lay_out(
         kind, constants, family = kinds.get(j, (0, np.empty(0), None))
         sources[j] = Source(j, *place, 1, kind, store(constants), family)
     index = np.ascontiguousarray(codes + 1, dtype=np.uint32)
-    return Evidence(index, np.concatenate(parts), sources, np.array(weights), base, statistics)
+    return LeafEvidence(index, np.concatenate(parts), sources, np.array(weights), base, statistics)

@@ -9,15 +9,15 @@ from itertools import islice
 import numpy as np
 
 from ..._table import MISSING, Table
-from .._fitting._evidence import Evidence
+from .._fitting._evidence import LeafEvidence
 from .._model import _edits
 from .._model._tree import Tree
 from . import _constants as tuned
-from ._climb import Search
+from ._climb import Climber
 from ._kicks import kick_repeatedly
 from ._local_em import Region
 from ._moves import Candidate, Relocate
-from ._settings import Fitted, Settings
+from ._settings import ClimbSettings, Fitted
 
 
 def blended_rows(table: Table, weight: float) -> Table:
@@ -32,7 +32,7 @@ def blended_rows(table: Table, weight: float) -> Table:
     return replace(both, weights=weights).patterns()[0]
 
 
-def tune_classifier(search: Search, tree: Tree, settings: Settings, effort: float) -> Tree:
+def tune_classifier(search: Climber, tree: Tree, settings: ClimbSettings, effort: float) -> Tree:
     """Climb on from the best tree by BIC, in a search whose evidence is blended."""
     target, smooth = len(search.evidence.index) - 1, settings.smoothed()
     best = search.full_em(tree, smooth)
@@ -47,7 +47,7 @@ def tune_classifier(search: Search, tree: Tree, settings: Settings, effort: floa
     return best.tree
 
 
-def _place_class(search: Search, best: Fitted, settings: Settings, target: int) -> Fitted:
+def _place_class(search: Climber, best: Fitted, settings: ClimbSettings, target: int) -> Fitted:
     """Hang the class on each latent nearby, and climb from the best of these places.
 
     A place often pays only once its latent has changed to suit the class, so that one step of the
@@ -74,10 +74,10 @@ def _place_class(search: Search, best: Fitted, settings: Settings, target: int) 
 
 
 def _climb_from_class(
-    evidence: Evidence, task: tuple[Fitted, list[Candidate], Settings, int]
+    evidence: LeafEvidence, task: tuple[Fitted, list[Candidate], ClimbSettings, int]
 ) -> Fitted:
     best, move, settings, seed = task
-    search, target = Search.alone(evidence, seed), len(evidence.index) - 1
+    search, target = Climber.alone(evidence, seed), len(evidence.index) - 1
     start = search.take(move, best, settings)
     if not math.isfinite(start.log_likelihood):
         return best

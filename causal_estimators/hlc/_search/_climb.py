@@ -11,13 +11,13 @@ import numpy as np
 from ..._runtime import Workers
 from .._fitting._boundaries import Boundaries
 from .._fitting._circuit import Circuit
-from .._fitting._evidence import Evidence
+from .._fitting._evidence import LeafEvidence
 from .._model import _edits
 from .._model._tree import Tree
 from . import _constants as tuned
 from ._local_em import Proposal, Region
 from ._moves import Candidate, best_candidates
-from ._settings import Fitted, Settings
+from ._settings import ClimbSettings, Fitted
 from ._site import Site
 
 
@@ -32,7 +32,7 @@ class _Position:
         return _Position, (self.fitted,)
 
 
-class Search:
+class Climber:
     """Climbs on the evidence that ``workers`` share, and tells ``report`` of each step's moves."""
 
     def __init__(
@@ -42,19 +42,19 @@ class Search:
         report: Callable[[list[str], Fitted], None] = lambda moves, fitted: None,
     ):
         self.workers, self.rng, self.report = workers, rng, report
-        self.evidence: Evidence = workers.shared
+        self.evidence: LeafEvidence = workers.shared
         self.work_done = 0
         self._boundaries: Boundaries | None = None
 
     @classmethod
-    def alone(cls, evidence: Evidence, seed: int) -> Search:
+    def alone(cls, evidence: LeafEvidence, seed: int) -> Climber:
         """Return a search for use inside one worker's task."""
         return cls(Workers(evidence, 1), np.random.default_rng(seed))
 
     def climb(
         self,
         current: Fitted,
-        settings: Settings,
+        settings: ClimbSettings,
         latents: Iterable[int] | None = None,
         max_steps: int = 1000,
         known: Fitted | None = None,
@@ -88,7 +88,9 @@ class Search:
                 winners = winners[: len(winners) // 2]
         return current
 
-    def take(self, candidates: Sequence[Candidate], current: Fitted, settings: Settings) -> Fitted:
+    def take(
+        self, candidates: Sequence[Candidate], current: Fitted, settings: ClimbSettings
+    ) -> Fitted:
         """Make some compatible moves, and run full EM."""
         tree, near = current.tree.copy(), set[int]()
         for candidate in candidates:
@@ -101,7 +103,7 @@ class Search:
         settings.rules.regularise(tree)
         return self.full_em(tree, settings)
 
-    def full_em(self, tree: Tree, settings: Settings, thoroughness: int = 1) -> Fitted:
+    def full_em(self, tree: Tree, settings: ClimbSettings, thoroughness: int = 1) -> Fitted:
         circuit = Circuit(tree, self.evidence, tree.centre())
         max_iter, fineness = (n * thoroughness for n in tuned.FULL_EM)
         tol = settings.min_gain / fineness
@@ -120,7 +122,7 @@ class Search:
         return self._boundaries
 
     def _rank_and_run_local_em(
-        self, current: Fitted, sites: list[int], settings: Settings
+        self, current: Fitted, sites: list[int], settings: ClimbSettings
     ) -> list[list[Proposal]]:
         """Return each site's candidates that improve on the current model."""
         first_new = max(current.tree.sizes) + 1
@@ -139,7 +141,7 @@ class Search:
         return [results[i % n_tasks][0][i // n_tasks] for i in range(len(sites))]
 
 
-def _is_same(current: Fitted, known: Fitted | None, settings: Settings) -> bool:
+def _is_same(current: Fitted, known: Fitted | None, settings: ClimbSettings) -> bool:
     return (
         known is not None
         and abs(current.log_likelihood - known.log_likelihood)
@@ -149,7 +151,7 @@ def _is_same(current: Fitted, known: Fitted | None, settings: Settings) -> bool:
 
 
 def _visit_sites(
-    evidence: Evidence, task: tuple[_Position, Settings, list[tuple[int, int, int]]]
+    evidence: LeafEvidence, task: tuple[_Position, ClimbSettings, list[tuple[int, int, int]]]
 ) -> tuple[list[list[Proposal]], int]:
     """At each site, run local EM on the best K candidates; return the good ones and the work."""
     position, settings, visits = task
@@ -172,7 +174,7 @@ def _visit_sites(
     return found, work_done
 
 
-def _compatible(proposals: list[Proposal], settings: Settings) -> list[Proposal]:
+def _compatible(proposals: list[Proposal], settings: ClimbSettings) -> list[Proposal]:
     """Pick proposals, best first, that change different tables.
 
     A clear relocation may share its latents with other relocations, as it needs only its own

@@ -9,19 +9,19 @@ import numpy as np
 
 from ..._table import Table
 from .._fitting._beliefs import Beliefs
-from .._model._leaves import LEAST_LOG, Column, Leaf
+from .._model._leaves import LEAST_LOG, Leaf, TrainingColumn
 from .._model._tree import Tree
-from ._settings import Settings
+from ._settings import ClimbSettings
 
 
 class Choice(NamedTuple):
     """A column that may have any of these leaves."""
 
-    column: Column
+    column: TrainingColumn
     leaves: Sequence[Leaf]
 
 
-def first_leaves(choices: Mapping[int, Choice], settings: Settings) -> dict[int, Leaf]:
+def first_leaves(choices: Mapping[int, Choice], settings: ClimbSettings) -> dict[int, Leaf]:
     """Return the leaves that fit the columns best on their own, so that shapes need no states."""
     found = {}
     for j, (column, leaves) in choices.items():
@@ -32,7 +32,7 @@ def first_leaves(choices: Mapping[int, Choice], settings: Settings) -> dict[int,
 
 
 def choose_leaves(
-    tree: Tree, table: Table, choices: Mapping[int, Choice], settings: Settings
+    tree: Tree, table: Table, choices: Mapping[int, Choice], settings: ClimbSettings
 ) -> Tree | None:
     """Return the tree with every leaf changed that gains by it, or None if none does."""
     beliefs, new, leaves = Beliefs.about(tree, table), tree.copy(), dict(tree.leaves)
@@ -55,7 +55,7 @@ def choose_leaves(
 class _Neighbourhood(NamedTuple):
     """The rows that have a column. ``cavity`` is its latent's posterior without it, rescaled."""
 
-    column: Column
+    column: TrainingColumn
     cells: np.ndarray
     weights: np.ndarray
     cavity: np.ndarray
@@ -66,7 +66,9 @@ def _relative(log_density: np.ndarray) -> np.ndarray:
     return np.exp(np.maximum(log_density - log_density.max(axis=0), LEAST_LOG))
 
 
-def _judge(near: _Neighbourhood, leaf: Leaf, settings: Settings) -> tuple[float, Leaf, np.ndarray]:
+def _judge(
+    near: _Neighbourhood, leaf: Leaf, settings: ClimbSettings
+) -> tuple[float, Leaf, np.ndarray]:
     """Return the BIC, but for a constant, after one step of EM on this leaf; and its table."""
     x = leaf.cells(near.column)
     table = leaf.estimate(x, near.counts, settings.smoothing)
@@ -79,7 +81,7 @@ def _judge(near: _Neighbourhood, leaf: Leaf, settings: Settings) -> tuple[float,
 
 
 def _best(
-    near: _Neighbourhood, leaves: Sequence[Leaf], settings: Settings
+    near: _Neighbourhood, leaves: Sequence[Leaf], settings: ClimbSettings
 ) -> tuple[float, Leaf, np.ndarray]:
     """Of leaves that are as good as makes no difference, take the first."""
     judged = [_judge(near, leaf.tuned(near.column, near.counts), settings) for leaf in leaves]

@@ -9,19 +9,19 @@ from itertools import product
 
 import numpy as np
 
-from .._fitting._evidence import Evidence
+from .._fitting._evidence import LeafEvidence
 from .._model import _edits
 from .._model._tree import Tree
 from . import _constants as tuned
-from ._climb import Search
+from ._climb import Climber
 from ._moves import AddLatent, AddState, DeleteLatent, DeleteState, Move, best_candidates
-from ._settings import Fitted, Settings
+from ._settings import ClimbSettings, Fitted
 from ._site import MAX_STATES, Site
 
-Kick = Callable[[Search, Fitted, Settings, int], Fitted]
+Kick = Callable[[Climber, Fitted, ClimbSettings, int], Fitted]
 
 
-def reset(search: Search, start: Fitted, settings: Settings, latent: int) -> Fitted:
+def reset(search: Climber, start: Fitted, settings: ClimbSettings, latent: int) -> Fitted:
     """Give a latent random tables and about as many states, so that EM starts afresh there."""
     tree, size = start.tree.copy(), start.tree.sizes[latent] + int(search.rng.integers(-1, 3))
     size = settings.rules.size_of(latent) or min(max(size, 2), tree.max_states(latent), MAX_STATES)
@@ -31,12 +31,12 @@ def reset(search: Search, start: Fitted, settings: Settings, latent: int) -> Fit
     return search.climb(current, settings, [latent], tuned.KICK_STEPS, known=start)
 
 
-def cheapen(search: Search, start: Fitted, settings: Settings, latent: int) -> Fitted:
+def cheapen(search: Climber, start: Fitted, settings: ClimbSettings, latent: int) -> Fitted:
     """Grow the tree around a latent as if parameters cost less."""
     return search.climb(start, settings.cheapened(tuned.CHEAP_PENALTY), [latent], tuned.KICK_STEPS)
 
 
-def split(search: Search, start: Fitted, settings: Settings, latent: int) -> Fitted:
+def split(search: Climber, start: Fitted, settings: ClimbSettings, latent: int) -> Fitted:
     """Give some of a latent's neighbours, most often its columns, to a copy of it."""
     tree, rng = start.tree.copy(), search.rng
     joints, sizes = tree.joints[latent], tree.marginal(latent)
@@ -61,7 +61,9 @@ class Force:
     move: type[Move]
     undo: type[Move]
 
-    def __call__(self, search: Search, start: Fitted, settings: Settings, latent: int) -> Fitted:
+    def __call__(
+        self, search: Climber, start: Fitted, settings: ClimbSettings, latent: int
+    ) -> Fitted:
         current, rng = start, search.rng
         for _ in range(rng.integers(1, 3)):
             if latent in current.tree.sizes:
@@ -78,12 +80,12 @@ KICKS: list[Kick] = [reset, reset, reset, Force(DeleteState, AddState), cheapen]
 RESHAPING: list[Kick] = [split, split, Force(AddLatent, DeleteLatent)]
 
 
-def overgrow(search: Search, best: Fitted, settings: Settings, budget: float) -> Fitted:
+def overgrow(search: Climber, best: Fitted, settings: ClimbSettings, budget: float) -> Fitted:
     """Grow the whole tree too far and shrink it again, to find moves that pay only together.
 
     Growing ends with the ``budget`` of work, which on a large table it would far outrun.
     """
-    quiet = Search(search.workers, search.rng)
+    quiet = Climber(search.workers, search.rng)
     grown = quiet.climb(best, settings.cheapened(tuned.OVERGROW_PENALTY), max_work=budget)
     found = quiet.climb(grown, settings)
     search.work_done += quiet.work_done
@@ -93,14 +95,14 @@ def overgrow(search: Search, best: Fitted, settings: Settings, budget: float) ->
     return found
 
 
-def allowance(search: Search, tree: Tree, effort: float) -> tuple[float, float]:
+def allowance(search: Climber, tree: Tree, effort: float) -> tuple[float, float]:
     """Return the work that kicks may take, and how many may fail in a row."""
     work = max(tuned.KICK_WORK, search.work_done * tuned.KICK_SHARE)
     return effort * work, effort * tuned.FAILURES_PER_NODE * len(tree.sizes)
 
 
 def kick_repeatedly(
-    search: Search, best: Fitted, settings: Settings, effort: float, near: int | None = None
+    search: Climber, best: Fitted, settings: ClimbSettings, effort: float, near: int | None = None
 ) -> Fitted:
     """Kick the whole tree and then anywhere in it, or only ``near`` one column.
 
@@ -131,10 +133,12 @@ def kick_repeatedly(
     return best
 
 
-def _kick(evidence: Evidence, task: tuple[Fitted, Settings, Kick, int, int]) -> tuple[Fitted, int]:
+def _kick(
+    evidence: LeafEvidence, task: tuple[Fitted, ClimbSettings, Kick, int, int]
+) -> tuple[Fitted, int]:
     """Kick one latent and climb from there; return the result and the work that it took."""
     start, settings, kick, latent, seed = task
-    search = Search.alone(evidence, seed)
+    search = Climber.alone(evidence, seed)
     current = kick(search, start, settings, latent)
     found = search.climb(current, settings, _changed(start.tree, current.tree), known=start)
     return found, search.work_done
@@ -157,7 +161,7 @@ def _aim(
     return *choice, int(rng.integers(2**63))
 
 
-def _without(move: type[Move], settings: Settings) -> Settings:
+def _without(move: type[Move], settings: ClimbSettings) -> ClimbSettings:
     return replace(settings, turns=tuple(turn for turn in settings.turns if turn != move))
 
 

@@ -18,10 +18,10 @@ from .._model._leaves import Leaf
 from .._model._tree import Tree, bic
 from . import _constants as tuned
 from ._classifier import blended_rows, tune_classifier
-from ._climb import Search
+from ._climb import Climber
 from ._families import Choice, choose_leaves, first_leaves
 from ._kicks import kick_repeatedly
-from ._settings import Fitted, Settings
+from ._settings import ClimbSettings, Fitted
 from ._site import Rules
 from ._start import first_tree
 
@@ -58,7 +58,7 @@ def learn(
 ) -> tuple[Solution, list[Step]]:
     """Return the best tree of one search for each seed, and its steps. Rows must be distinct."""
     n_rows = float(table.weights.sum())
-    settings = Settings(
+    settings = ClimbSettings(
         plan.rules,
         penalty=max(math.log(n_rows), 1) / 2,
         smoothing=plan.until.smoothing,
@@ -84,14 +84,14 @@ def learn(
     if plan.conditional_weight:
         rows, leaves = blended_rows(table, plan.conditional_weight), best.tree.leaves
         with Workers(observe(rows, leaves, pool=True), n_jobs, prefer="processes") as workers:
-            search = Search(workers, np.random.default_rng(seeds[0]))
+            search = Climber(workers, np.random.default_rng(seeds[0]))
             tree = tune_classifier(search, best.tree, settings, plan.effort)
         blended = converge(tree, observe(rows, leaves), plan.until)
         best = blended if math.isfinite(blended.log_likelihood) else best
     return best._replace(tree=_with_constants(best.tree, table)), steps
 
 
-def _restart(shared: tuple[Table, Plan, Settings], seed: int) -> tuple[Solution, list[Step]]:
+def _restart(shared: tuple[Table, Plan, ClimbSettings], seed: int) -> tuple[Solution, list[Step]]:
     return _Run(*shared, seed, 1, lambda step: None).solve()
 
 
@@ -101,7 +101,7 @@ class _Run:
 
     table: Table
     plan: Plan
-    settings: Settings
+    settings: ClimbSettings
     seed: int
     n_jobs: int | None
     show: Callable[[Step], None]
@@ -133,12 +133,12 @@ class _Run:
         tree = self._change_leaves(best, settings).tree
         return converge(tree, observe(self.table, tree.leaves), plan.until)
 
-    def _search_with(self, leaves: Mapping[int, Leaf]) -> Search:
+    def _search_with(self, leaves: Mapping[int, Leaf]) -> Climber:
         self._pool.close()
         workers = Workers(observe(self.table, leaves, pool=True), self.n_jobs, prefer="processes")
-        return Search(self._pool.enter_context(workers), self.rng, self._report)
+        return Climber(self._pool.enter_context(workers), self.rng, self._report)
 
-    def _change_leaves(self, best: Fitted, settings: Settings) -> Fitted:
+    def _change_leaves(self, best: Fitted, settings: ClimbSettings) -> Fitted:
         """Change leaves and climb from there, in turn, for as long as that helps."""
         while self.choices and not settings.out_of_time():
             if not (tree := choose_leaves(best.tree, self.table, self.choices, settings)):

@@ -9,7 +9,7 @@ from .._fitting._boundaries import Boundaries
 from .._fitting._circuit import Circuit
 from . import _constants as tuned
 from ._moves import Candidate
-from ._settings import Settings
+from ._settings import ClimbSettings
 
 
 class Proposal(NamedTuple):
@@ -23,7 +23,7 @@ class Proposal(NamedTuple):
 class Region:
     """Some connected latents as they are, against which candidates for their place are judged."""
 
-    def __init__(self, boundaries: Boundaries, latents: list[int], settings: Settings):
+    def __init__(self, boundaries: Boundaries, latents: list[int], settings: ClimbSettings):
         tree = boundaries.tree.region(latents)
         self.settings, self.cost = settings, settings.cost(tree)
         self.work_done = tuned.WORK_PER_MESSAGE * len(boundaries.evidence.weights)

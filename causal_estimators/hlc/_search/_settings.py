@@ -21,7 +21,7 @@ class Fitted(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Settings:
+class ClimbSettings:
     """What a search maximises, what it may change, and when it must stop.
 
     ``penalty`` is the price of one parameter, and a move must gain ``min_gain`` to be taken.
@@ -42,10 +42,10 @@ class Settings:
     def score(self, fitted: Fitted) -> float:
         return fitted.log_likelihood - self.cost(fitted.tree)
 
-    def cheapened(self, share: float) -> Settings:
+    def cheapened(self, share: float) -> ClimbSettings:
         return replace(self, penalty=share * self.penalty)
 
-    def smoothed(self) -> Settings:
+    def smoothed(self) -> ClimbSettings:
         return replace(self, smoothing=max(self.smoothing, tuned.SMOOTHING))
 
     def out_of_time(self) -> bool:

@@ -8,18 +8,18 @@ import numpy as np
 from scipy.sparse.csgraph import minimum_spanning_tree
 
 from .._fitting._completion import contingency, dependence
-from .._fitting._evidence import Evidence
+from .._fitting._evidence import LeafEvidence
 from .._model import _edits
 from .._model._tree import Tree
 from . import _constants as tuned
-from ._settings import Settings
+from ._settings import ClimbSettings
 from ._site import Rules
 
 
 def first_tree(
-    evidence: Evidence,
+    evidence: LeafEvidence,
     edges: Sequence[tuple[int, int]] | None,
-    settings: Settings,
+    settings: ClimbSettings,
     rng: np.random.Generator,
 ) -> Tree:
     """Return a tree with these edges, or else one that is shaped by the columns that vary."""
@@ -32,13 +32,13 @@ def first_tree(
     return _plant(evidence, edges, _pick_models(evidence, edges, rng), settings.rules, rng)
 
 
-def _joint(evidence: Evidence, a: int, b: int) -> np.ndarray:
+def _joint(evidence: LeafEvidence, a: int, b: int) -> np.ndarray:
     counts = contingency(evidence, a, b)
     counts = np.maximum(counts, 0) + (abs(counts).sum() or 1.0) * 1e-4 / counts.size
     return counts / counts.sum()
 
 
-def _gains(evidence: Evidence, columns: Sequence[int], penalty: float) -> np.ndarray:
+def _gains(evidence: LeafEvidence, columns: Sequence[int], penalty: float) -> np.ndarray:
     """Return, above the diagonal, the BIC that an edge between each two columns would gain."""
     sizes = np.array([evidence.size(column) for column in columns])
     gains = np.zeros((len(columns), len(columns)))
@@ -51,7 +51,7 @@ def _gains(evidence: Evidence, columns: Sequence[int], penalty: float) -> np.nda
 
 
 def _chow_liu_edges(
-    evidence: Evidence, columns: Sequence[int], penalty: float
+    evidence: LeafEvidence, columns: Sequence[int], penalty: float
 ) -> tuple[list[tuple[int, int]], dict[int, int]]:
     """Return the best tree over the columns, with a latent in the place of each inner column.
 
@@ -68,7 +68,7 @@ def _chow_liu_edges(
 
 
 def _pick_models(
-    evidence: Evidence, edges: Sequence[tuple[int, int]], rng: np.random.Generator
+    evidence: LeafEvidence, edges: Sequence[tuple[int, int]], rng: np.random.Generator
 ) -> dict[int, int]:
     """Choose a column below each latent for it to copy; ``edges`` go from the root down."""
     below: dict[int, list[int]] = {}
@@ -80,7 +80,7 @@ def _pick_models(
     return models | {edges[0][0]: _pick(evidence, below[edges[0][0]], rng)}
 
 
-def _pick(evidence: Evidence, columns: list[int], rng: np.random.Generator) -> int:
+def _pick(evidence: LeafEvidence, columns: list[int], rng: np.random.Generator) -> int:
     """Return, from a few of the columns, the one that says most about the others."""
     few = rng.permutation(columns)[:16].tolist()
     gains = _gains(evidence, few, 0.0)
@@ -88,7 +88,7 @@ def _pick(evidence: Evidence, columns: list[int], rng: np.random.Generator) -> i
 
 
 def _plant(
-    evidence: Evidence,
+    evidence: LeafEvidence,
     edges: Sequence[tuple[int, int]],
     models: Mapping[int, int],
     rules: Rules,

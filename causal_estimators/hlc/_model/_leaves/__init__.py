@@ -6,9 +6,9 @@ from dataclasses import fields
 from typing import Any
 
 from ._base import GIVEN, LEAST_LOG, ORDINAL, SMALLEST, Leaf, mixed
-from ._column import Column, distinct, holds_numbers, numbers_of
+from ._column import TrainingColumn, distinct, holds_numbers, numbers_of
 from ._count import Count
-from ._gaussian import Gaussian
+from ._gaussian import GaussianLeaf
 from ._numeric import HEADER, Numeric
 from ._ordinal import Ordinal
 from ._table import Binned, FreeTable
@@ -21,10 +21,10 @@ __all__ = [
     "ORDINAL",
     "SMALLEST",
     "Binned",
-    "Column",
     "FreeTable",
     "Leaf",
     "Numeric",
+    "TrainingColumn",
     "distinct",
     "holds_numbers",
     "leaf_from_state",
@@ -33,7 +33,9 @@ __all__ = [
     "numbers_of",
 ]
 
-FAMILIES: dict[str, type[Leaf]] = {cls.family: cls for cls in (FreeTable, Ordinal, Count, Gaussian)}
+FAMILIES: dict[str, type[Leaf]] = {
+    cls.family: cls for cls in (FreeTable, Ordinal, Count, GaussianLeaf)
+}
 # A leaf is saved as its name here and its fields, whose order is therefore part of the format.
 _SAVED: dict[str, type[Leaf]] = FAMILIES | {"bins": Binned}
 

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ._column import Column
+from ._column import TrainingColumn
 
 # How the kernels read a leaf's table. From GIVEN on, it is turned into the coefficients of a
 # log-density that is linear in the leaf's statistics; for GIVEN those are log-densities already.
@@ -33,7 +33,7 @@ class Leaf:
     routine: ClassVar[Any] = None
 
     @classmethod
-    def variants(cls, column: Column) -> list[Leaf]:
+    def variants(cls, column: TrainingColumn) -> list[Leaf]:
         """Return the leaves of this family that suit a column, the plainest first."""
         raise NotImplementedError
 
@@ -49,11 +49,11 @@ class Leaf:
         """What the kernels need for this ``kind``."""
         return np.empty(0)
 
-    def cells(self, column: Column) -> np.ndarray:
+    def cells(self, column: TrainingColumn) -> np.ndarray:
         """Return the distinct cells of a training column."""
         return np.arange(column.size) if not self.reads_numbers else np.asarray(column.numbers)
 
-    def tuned(self, column: Column, counts: np.ndarray) -> Leaf:
+    def tuned(self, column: TrainingColumn, counts: np.ndarray) -> Leaf:
         """Return the leaf with the best of those parameters that EM leaves alone."""
         return self
 

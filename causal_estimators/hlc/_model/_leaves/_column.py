@@ -36,7 +36,7 @@ def distinct(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return values, index
 
 
-class Column:
+class TrainingColumn:
     """Row ``r`` holds value number ``index[r] - 1``, and ``weights`` has each value's total.
 
     ``numbers`` are the values of a continuous column, the scores of an ordered one, or None.

@@ -16,7 +16,7 @@ from scipy.special import gammaln
 
 from ...._runtime import bare_jit
 from ._base import Leaf
-from ._column import Column
+from ._column import TrainingColumn
 from ._numeric import HEADER, Numeric, place_splines, spline_moments
 
 MAX_COUNT = 10**9
@@ -61,7 +61,7 @@ class Count(Numeric):
     family, degree, routine = "count", 1, _coefficients
 
     @classmethod
-    def variants(cls, column: Column) -> list[Leaf]:
+    def variants(cls, column: TrainingColumn) -> list[Leaf]:
         if column.cuts is None or not column.is_whole:
             return []
         (x, w), found = column.sorted, list[Leaf]()
@@ -78,7 +78,7 @@ class Count(Numeric):
     def accepts(self, x: np.ndarray) -> np.ndarray:
         return x >= 0
 
-    def tuned(self, column: Column, counts: np.ndarray) -> Leaf:
+    def tuned(self, column: TrainingColumn, counts: np.ndarray) -> Leaf:
         if not self.shape:
             return self
         x = self.cells(column)

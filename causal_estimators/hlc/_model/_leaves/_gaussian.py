@@ -12,9 +12,9 @@ from scipy.special import log_ndtr, ndtr, ndtri, roots_hermitenorm
 
 from ...._runtime import bare_jit
 from ._base import Leaf, mixed
-from ._column import Column
+from ._column import TrainingColumn
 from ._numeric import HEADER, Numeric, place_splines, spline_moments
-from ._scales import Scale, scales
+from ._scales import BrokenLine, scales
 
 _POINTS, _WEIGHTS = roots_hermitenorm(64)
 
@@ -41,7 +41,7 @@ def _coefficients(
 
 
 @dataclass(frozen=True, eq=False)
-class Gaussian(Numeric):
+class GaussianLeaf(Numeric):
     """``shape`` is the least variance: that at which a tied value would have probability 1.
 
     A whole number has the mass of the numbers that round to it.
@@ -53,7 +53,7 @@ class Gaussian(Numeric):
     n_scale_parameters: int
 
     @classmethod
-    def variants(cls, column: Column) -> list[Leaf]:
+    def variants(cls, column: TrainingColumn) -> list[Leaf]:
         if column.cuts is None:
             return []
         # Without a step, a point mass and a density cannot be compared, so atoms are no choice.
@@ -62,7 +62,7 @@ class Gaussian(Numeric):
         return [leaf for atoms in choices for leaf in cls._on_each_scale(column, atoms)]
 
     @classmethod
-    def _on_each_scale(cls, column: Column, atoms: np.ndarray) -> Iterator[Leaf]:
+    def _on_each_scale(cls, column: TrainingColumn, atoms: np.ndarray) -> Iterator[Leaf]:
         assert column.cuts is not None
         x, w = (each[~np.isin(column.sorted[0], atoms)] for each in column.sorted)
         # The scale's slope matters where values are tied, or else at the median.
@@ -84,8 +84,8 @@ class Gaussian(Numeric):
             )
 
     @cached_property
-    def scale(self) -> Scale:
-        return Scale(self.corners_x, self.corners_z, self.n_scale_parameters)
+    def scale(self) -> BrokenLine:
+        return BrokenLine(self.corners_x, self.corners_z, self.n_scale_parameters)
 
     def n_parameters(self, n_states: int) -> int:
         return n_states * (2 + len(self.atoms)) + self.n_scale_parameters

@@ -13,7 +13,7 @@ import numpy as np
 
 from ...._runtime import jit
 from ._base import ORDINAL, SMALLEST, Leaf
-from ._column import Column
+from ._column import TrainingColumn
 from ._table import FreeTable
 
 MAX_LEVELS = 100
@@ -109,7 +109,7 @@ class Ordinal(FreeTable):
     degree: int
 
     @classmethod
-    def variants(cls, column: Column) -> list[Leaf]:
+    def variants(cls, column: TrainingColumn) -> list[Leaf]:
         if not column.is_categorical or column.numbers is None or not 1 < column.size <= MAX_LEVELS:
             return []
         ranks = column.numbers.argsort(kind="stable").argsort()

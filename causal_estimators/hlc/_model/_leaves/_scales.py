@@ -12,7 +12,7 @@ _N_CORNERS = 129  # Enough to follow a logarithm closely.
 _N_BENDS = (1, 3, 7, 15, 31)
 
 
-class Scale(NamedTuple):
+class BrokenLine(NamedTuple):
     """The line through the corners ``(x, z)``. It goes straight on, so it covers all numbers."""
 
     x: np.ndarray
@@ -30,7 +30,7 @@ class Scale(NamedTuple):
         return low + along * (self.z[i + 1] - low)
 
     def inverse(self, z: np.ndarray) -> np.ndarray:
-        return Scale(self.z, self.x, 0)(z)
+        return BrokenLine(self.z, self.x, 0)(z)
 
     def log_slope(self, x: np.ndarray) -> np.ndarray:
         return (np.log(np.diff(self.z)) - np.log(np.diff(self.x)))[self._piece(x)]
@@ -50,23 +50,23 @@ def _origins(x: np.ndarray, shares: np.ndarray) -> list[float]:
     return [share for share in (x[0] / (x[-1] - x[0]), best, 4 * best) if 1e-12 < share < 2]
 
 
-def scales(x: np.ndarray, weights: np.ndarray) -> list[Scale]:
+def scales(x: np.ndarray, weights: np.ndarray) -> list[BrokenLine]:
     """Return the column's own scale, some logarithms, and its normal scores if they fit better.
 
     ``x`` is sorted. On each scale the column has mean 0 and variance 1.
     """
     shares, n_rows = weights / weights.sum(), weights.sum()
 
-    def standard(corners: np.ndarray, z: np.ndarray, n_parameters: int) -> Scale:
+    def standard(corners: np.ndarray, z: np.ndarray, n_parameters: int) -> BrokenLine:
         # Corners that all but coincide would give a slope of rounding errors.
         apart = np.append(True, (np.diff(z) > 1e-9 * np.ptp(z)) & (np.diff(corners) > 0))
         corners, z = corners[apart], z[apart]
-        own = Scale(corners, z, 0)(x)
+        own = BrokenLine(corners, z, 0)(x)
         mean = (shares * own).sum()
         spread = math.sqrt((shares * (own - mean) ** 2).sum())
-        return Scale(corners, (z - mean) / spread, n_parameters)
+        return BrokenLine(corners, (z - mean) / spread, n_parameters)
 
-    def merit(scale: Scale) -> float:
+    def merit(scale: BrokenLine) -> float:
         """The BIC of one Gaussian, but for a constant."""
         return (weights * scale.log_slope(x)).sum() - scale.n_parameters * math.log(n_rows + 1) / 2
 
@@ -85,7 +85,7 @@ def scales(x: np.ndarray, weights: np.ndarray) -> list[Scale]:
     for n_bends in (n for n in _N_BENDS if 4 * n < len(x)):
         targets = np.linspace(scores[0], scores[-1], n_bends + 2)[:-1]
         at = np.unique([*np.searchsorted(scores, targets), len(x) - 1])
-        bend, corners = Scale(base(x[at]), scores[at], 0), np.union1d(base.x, x[at])
+        bend, corners = BrokenLine(base(x[at]), scores[at], 0), np.union1d(base.x, x[at])
         if (np.diff(bend.x) > 0).all():
             bent.append(standard(corners, bend(base(corners)), base.n_parameters + len(at) - 2))
     best = max(bent, key=merit)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ._base import Leaf, add_atom, as_distributions, mixed
-from ._column import Column
+from ._column import TrainingColumn
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,7 +18,7 @@ class FreeTable(Leaf):
     n_levels: int
 
     @classmethod
-    def variants(cls, column: Column) -> list[Leaf]:
+    def variants(cls, column: TrainingColumn) -> list[Leaf]:
         return [FreeTable(column.size) if column.is_categorical else Binned.learn(column)]
 
     @property
@@ -59,7 +59,7 @@ class Binned(FreeTable):
     atom_shares: np.ndarray
 
     @classmethod
-    def learn(cls, column: Column) -> Binned:
+    def learn(cls, column: TrainingColumn) -> Binned:
         (x, w), cuts, atoms = column.sorted, column.cuts, column.atoms
         assert cuts is not None
         bins, is_atom = np.searchsorted(cuts, x), np.isin(x, atoms)
