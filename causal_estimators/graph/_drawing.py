@@ -141,7 +141,8 @@ def _rightwards(n_nodes: int, kinds: Mapping[Edge, str], root: int | None) -> li
     if root is not None:
         tree = nx.empty_graph(n_nodes)
         tree.add_edges_from(kinds)
-        return list(nx.bfs_edges(tree, root))
+        roots = (root if root in part else min(part) for part in nx.connected_components(tree))
+        return [edge for each in roots for edge in nx.bfs_edges(tree, each)]
     marks = Marks(n_nodes, lines=kinds)
     for (a, b), kind in kinds.items():
         if kind in ("->", "-->", "o->"):

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 import time
+from dataclasses import replace
+from functools import cache
 from numbers import Real
 from typing import Any
 
@@ -18,7 +20,7 @@ from tqdm import tqdm
 from .._base import check_between, check_flag, check_integer, check_n_jobs
 from .._runtime import public
 from .._table import MISSING, Table, listed, warn
-from .._table._reading import MAX_LEVELS, read_cells, read_target, read_weights
+from .._table._reading import MAX_LEVELS, as_table, read_cells, read_target, read_weights
 from .._table._redundancy import find_copies
 from .._table._table import label_order
 from ._answers._description import assignment_statistics
@@ -26,11 +28,11 @@ from ._answers._latent_tree import LatentTree
 from ._answers._model import Model
 from ._answers._queries import FittedTreeQueries
 from ._fitting._convergence import Convergence, Solution
-from ._measurement import read_measurement
+from ._measurement import find_derived, read_measurement
 from ._migrations import MIGRATIONS
 from ._model._identification import why_unidentified
 from ._model._tree import Tree, bic
-from ._search._learning import MAX_CELLS, Plan, Step, learn
+from ._search._learning import MAX_CELLS, Plan, Step, learn, with_derived
 from ._structure import Structure, latent_names, read_structure
 
 
@@ -38,6 +40,16 @@ def _is_supervised(estimator: HLCEstimator) -> bool:
     if not estimator.supervised:
         raise AttributeError("Classes are not predicted when supervised=False.")
     return True
+
+
+@cache
+def _compile() -> None:
+    """Fit a tiny table that needs every kernel, so that ``max_time`` is left for the search."""
+    rng = np.random.default_rng(0)
+    states = rng.integers(2, size=(60, 1))
+    columns = rng.binomial(4, 0.2 + 0.5 * states, (60, 3)), rng.normal(5 * states)
+    families = {"x0": "table", "x1": "ordinal", "x2": "count", "x3": "gaussian"}
+    HLCEstimator(measurement=families, effort=0, random_state=0).fit(np.hstack(columns))
 
 
 @public("causal_estimators")
@@ -56,9 +68,9 @@ class HLCEstimator(ClassifierMixin, TransformerMixin, FittedTreeQueries):
         The number of states of every latent variable, or ``{latent: int}`` for some of those in
         ``structure``. The rest are chosen by BIC.
     measurement : str or dict, default="auto"
-        How a column depends on its latent. ``"auto"`` chooses each column's family by BIC, but with
-        ``n_states`` it leaves categorical columns as tables. ``"table"`` is the paper's model,
-        with numbers in bins. ``"ordinal"``, ``"count"`` or ``"gaussian"`` applies to every column
+        How a column depends on its latent. ``"auto"`` chooses each column's family by BIC.
+        ``"table"`` is the paper's model and that of classic latent class analysis, with numbers in
+        bins. ``"ordinal"``, ``"count"`` or ``"gaussian"`` applies to every column
         that it suits, and ``{column: family}`` to those named; the others are chosen as by
         ``"auto"``.
     n_candidates : int, default=10
@@ -82,7 +94,8 @@ class HLCEstimator(ClassifierMixin, TransformerMixin, FittedTreeQueries):
     max_iter : int, default=10000
         The most iterations of the final EM. Reaching it gives a ``ConvergenceWarning``.
     max_time : float or None, default=None
-        Seconds after which the best model so far is returned. A seed then no longer fixes it.
+        Seconds after which the best model so far is returned, not counting the time to compile. A
+        seed then no longer fixes the result.
     categorical_features : "auto", "all", list or mask, default="auto"
         Which numeric columns are categorical; text always is. See :doc:`/tables`.
     n_jobs : int or None, default=None
@@ -203,12 +216,18 @@ class HLCEstimator(ClassifierMixin, TransformerMixin, FittedTreeQueries):
         """
         with self._fitting():
             self._check_parameters()
+            if self.max_time:
+                _compile()
             deadline = time.time() + (self.max_time or math.inf)
             table = self._prepare(X, y if self.supervised else None, sample_weight)
             structure = read_structure(self.structure, self.n_states, self._schema.names)
-            solution, steps = self._search(table, structure, deadline)
-            latents = self._keep_model(solution.tree, structure.names)
-            self._keep_statistics(table, steps)
+            plan = self._plan(table, structure, deadline)
+            solution, steps = self._search(table, plan)
+            tree = with_derived(solution.tree, table, plan)
+            latents = self._keep_model(tree, structure.names, plan.derived)
+            self.n_parameters_ = solution.tree.dimension()
+            self._keep_statistics(self._model.without_repeats(table), steps)
+            self._weighted = bool((read_weights(sample_weight, len(as_table(X))) != 1).any())
             self.n_iter_, self.converged_ = solution.n_iter, solution.converged
             self._warn_about_fit(solution.tree, latents, structure)
         return self
@@ -235,23 +254,24 @@ class HLCEstimator(ClassifierMixin, TransformerMixin, FittedTreeQueries):
         table = self._learn_table(X, y, sample_weight, y_is_class=True)
         if copies := find_copies(table):
             groups = "; ".join(listed(self._schema.names[j] for j in group) for group in copies)
-            warn(f"Copies but for labels or units, which a latent will have to explain: {groups}.")
+            warn(f"Copies but for labels or units: {groups}.")
         return table.patterns()[0]
 
-    def _search(
-        self, table: Table, structure: Structure, deadline: float
-    ) -> tuple[Solution, list[Step]]:
+    def _plan(self, table: Table, structure: Structure, deadline: float) -> Plan:
         has_classes = self._schema.has_target and table.n_levels[-1] > 1
-        has_sizes = self.n_states is not None
-        plan = Plan(
+        is_flat = self.structure == "latent_class" and self.measurement != "table"
+        return Plan(
             structure.edges,
             structure.rules,
-            read_measurement(self.measurement, self._schema, table, self.max_bins, has_sizes),
+            read_measurement(self.measurement, self._schema, table, self.max_bins),
             int(self.n_candidates),
             float(self.effort),
             float(self.conditional_weight) if has_classes else 0.0,
             Convergence(float(self.smoothing), float(self.tol), int(self.max_iter), deadline),
+            find_derived(table, self._schema, short_scales_too=is_flat),
         )
+
+    def _search(self, table: Table, plan: Plan) -> tuple[Solution, list[Step]]:
         seeds = check_random_state(self.random_state).randint(2**31 - 1, size=self.n_init).tolist()
         with tqdm(desc="Latent tree", unit=" steps", disable=not self.verbose) as progress:
 
@@ -261,10 +281,12 @@ class HLCEstimator(ClassifierMixin, TransformerMixin, FittedTreeQueries):
 
             return learn(table, plan, seeds, self.n_jobs, show)
 
-    def _keep_model(self, tree: Tree, given_names: dict[int, str]) -> list[int]:
+    def _keep_model(
+        self, tree: Tree, given_names: dict[int, str], derived: dict[int, int]
+    ) -> list[int]:
         """Return the tree's own numbers for the latents, in the order of their names."""
-        self._model, latents = Model.from_tree(tree, root=next(iter(given_names), None))
-        model, columns = self._model, self._schema.names
+        model, latents = Model.from_tree(tree, root=next(iter(given_names), None))
+        self._model, columns = replace(model, derived=derived), self._schema.names
         own_names = [given_names[latent] for latent in latents if latent in given_names]
         names = [*columns, *(own_names or latent_names(len(latents), columns))]
         edges = sorted((parent, node) for node, parent in enumerate(model.parents) if parent >= 0)
@@ -274,7 +296,6 @@ class HLCEstimator(ClassifierMixin, TransformerMixin, FittedTreeQueries):
         )
         features = columns[: self._schema.n_features]
         self.measurement_ = {name: model.leaves[j].family for j, name in enumerate(features)}
-        self.n_parameters_ = tree.dimension()
         if self._schema.has_target:
             self.classes_ = self._schema.sorted_labels(-1)
         return latents
@@ -318,10 +339,8 @@ class HLCEstimator(ClassifierMixin, TransformerMixin, FittedTreeQueries):
         ndarray of shape (n_rows, total number of states)
             The posteriors, in the order of :meth:`get_feature_names_out`.
         """
-        table, latents = self._rows(X), self._model.latents
-        return self._model.infer(
-            table, lambda beliefs: np.concatenate([beliefs.posteriors[h] for h in latents])
-        )
+        rows, latents = self._rows(X), self._model.latents
+        return rows.blend(np.hstack([*self._model.posteriors(rows.parts, latents).values()]))
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Name the columns of :meth:`transform`, such as ``h3=1`` for state 1 of ``h3``.
@@ -357,8 +376,8 @@ class HLCEstimator(ClassifierMixin, TransformerMixin, FittedTreeQueries):
         check_is_fitted(self)
         if not self._schema.has_target:
             raise NotFittedError("This HLCEstimator was fitted without y, so it has no classes.")
-        target = self._schema.n_features
-        chances = self._model.infer(self._rows(X), lambda beliefs: beliefs.predict(target))
+        target, rows = self._schema.n_features, self._rows(X)
+        chances = rows.blend(self._model.infer(rows.parts, lambda beliefs: beliefs.predict(target)))
         return chances[:, label_order(self._labels(target))]
 
     @available_if(_is_supervised)
@@ -412,7 +431,7 @@ class HLCEstimator(ClassifierMixin, TransformerMixin, FittedTreeQueries):
             Higher is better.
         """
         if y is None or not self.supervised:
-            table = self._rows(X, None, sample_weight).without_empty_rows()
+            table = self._rows(X, None, sample_weight).parts.without_empty_rows()
             return self._model.log_likelihood(table) / table.weights.sum() if table.n_rows else 0.0
         predicted = self.predict(X).astype(object)
         truth = read_cells(*read_target(y, len(predicted)))

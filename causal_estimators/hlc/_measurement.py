@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from .._table import Schema, Table, listed
-from ._model._leaves import FAMILIES, FreeTable, Leaf, TrainingColumn, holds_numbers
+from .._table._redundancy import find_copies, find_functions
+from ._model._leaves import FAMILIES, Leaf, TrainingColumn, holds_numbers
 from ._search._families import Choice
 
 _NEEDS = {
@@ -18,11 +19,11 @@ _NEEDS = {
 }
 # With fewer levels, whole numbers are more likely codes than counts.
 _FEWEST_COUNTS = 4
+# Ratings and codes have up to this many levels. Whole numbers with more are measurements.
+SHORT_SCALE = 20
 
 
-def read_measurement(
-    measurement: Any, schema: Schema, table: Table, max_bins: int, has_sizes: bool
-) -> list[Choice]:
+def read_measurement(measurement: Any, schema: Schema, table: Table, max_bins: int) -> list[Choice]:
     named = dict(measurement) if isinstance(measurement, Mapping) else {}
     default = "auto" if isinstance(measurement, Mapping) else measurement
     for family in (default, *named.values()):
@@ -52,15 +53,34 @@ def read_measurement(
                 f"measurement[{name!r}] is {family!r}, which needs {_NEEDS[family]}. Numbers that "
                 "categorical_features lists are plain labels."
             )
-        choices.append(Choice(column, leaves or _automatic(column, has_sizes)))
+        choices.append(Choice(column, leaves or _automatic(column)))
     return choices
 
 
-def _automatic(column: TrainingColumn, has_sizes: bool) -> list[Leaf]:
+def _automatic(column: TrainingColumn) -> list[Leaf]:
     if not column.is_categorical:
         families = ["gaussian", "count", "table"]
-    elif has_sizes or column.size < 3:  # A classic latent class model stays the classic one.
-        return [FreeTable(column.size)]
+    elif column.size < 3:
+        families = ["table"]
     else:
         families = ["table", "ordinal", "count"][: 2 + (column.size >= _FEWEST_COUNTS)]
     return [leaf for family in families for leaf in FAMILIES[family].variants(column)]
+
+
+def find_derived(table: Table, schema: Schema, short_scales_too: bool) -> dict[int, int]:
+    """Map the columns that the search leaves out, as functions of one other, to their sources.
+
+    A tree can hold a function of a short scale exactly, in a latent of the pair's own. For anything
+    else it would only breed states.
+    """
+    features = table.take_columns(range(schema.n_features))
+    originals: dict[int, int] = {}
+    for group in find_copies(features):
+        originals |= dict.fromkeys(group, min(group, key=schema.names.__getitem__))
+    sources = {j: first for j, first in originals.items() if j != first}
+    sources |= {j: originals.get(source, source) for j, source in find_functions(features).items()}
+    return {
+        j: source
+        for j, source in sources.items()
+        if short_scales_too or source in table.values or table.n_levels[source] > SHORT_SCALE
+    }

@@ -5,6 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from .._saving import Migrations, State, add_orders
+from .._table import MISSING, Schema
+from ._answers._description import assignment_statistics
+from ._answers._model import Model
+
+_N_SIMULATED = 20_000
 
 
 def _from_format_1(state: State) -> None:
@@ -37,7 +42,23 @@ def _from_format_1(state: State) -> None:
 
 
 def _from_format_2(state: State) -> None:
-    pass
+    if "_model" not in state:
+        return
+    state["_weighted"] = False  # It was not recorded.
+    leaves = []
+    for name, *fields in state["_model"]["leaves"]:
+        if name == "bins":
+            size, cuts, means, variances, tails, *rest = fields
+            if tails is None:  # From format 1. An outer bin's mean says how long its tail is.
+                tails = np.array([cuts[0] - means[0], means[-1] - cuts[-1]])
+            fields = [size, cuts, means, np.sqrt(variances), tails, *rest]
+        leaves.append((name, *fields))
+    state["_model"] = {**state["_model"], "leaves": leaves, "derived": {}}
+    if state["_assignments"][0] is None:  # From format 1. Rows of the model's own stand in.
+        model, schema = Model.from_state(state["_model"]), Schema.from_state(state["_schema"])
+        rows = model.simulate(_N_SIMULATED, np.random.RandomState(0), schema.scores)
+        rows.codes[schema.n_features :] = MISSING
+        state["_assignments"] = assignment_statistics(model, rows)[1]
 
 
 MIGRATIONS: Migrations = {1: _from_format_1, 2: _from_format_2}

@@ -33,14 +33,14 @@ def read_structure(structure: Any, n_states: Any, columns: Sequence[str]) -> Str
         names = {len(columns): latent_names(1, columns)[0]}
 
     if not isinstance(n_states, Mapping):
-        size = None if n_states is None else _read_size(n_states, "n_states")
+        size = None if n_states is None else read_size(n_states, "n_states")
         return Structure(edges, Rules(topology=edges is None, size=size), names)
     if edges is None:
         raise ValueError("n_states can be a dict only if structure names the latents.")
     numbers = {name: latent for latent, name in names.items()}
     if unknown := [name for name in n_states if name not in numbers]:
         raise ValueError(f"n_states names no latent of the structure: {listed(unknown)}.")
-    sizes = {numbers[h]: _read_size(size, f"n_states[{h!r}]") for h, size in n_states.items()}
+    sizes = {numbers[h]: read_size(size, f"n_states[{h!r}]") for h, size in n_states.items()}
     return Structure(edges, Rules(topology=False, sizes=sizes), names)
 
 
@@ -52,7 +52,7 @@ def latent_names(n_latents: int, columns: Sequence[str]) -> list[str]:
     return names
 
 
-def _read_size(size: Any, name: str) -> int:
+def read_size(size: Any, name: str) -> int:
     check_integer(size, name, 1)
     if size > MAX_STATES:
         raise ValueError(f"{name} is {size}; the limit is {MAX_STATES} states.")

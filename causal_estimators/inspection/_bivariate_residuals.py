@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._table import MISSING, Table
+from .._table import MISSING
 from ..hlc import HLCEstimator
-from ..hlc._model._leaves import Binned, Leaf, Numeric, numbers_of
+from ..hlc._interface import FittedTree
 from ._study import distinct_rows
 
 _RAKING_ROUNDS = 200
@@ -26,6 +26,9 @@ def bivariate_residuals(model: HLCEstimator, X: Any, *, sample_weight: Any = Non
     it has gaps, or a leaf that is not a free table, the expected table is first scaled to the
     observed margins, so that the residual is about the pair and not about either column.
 
+    Bins spread a correlation thinly over many cells. So a pair of measurements or counts also gets
+    a test, on one degree of freedom, of the correlation that is left, and the larger value counts.
+
     Parameters
     ----------
     model : HLCEstimator
@@ -33,7 +36,7 @@ def bivariate_residuals(model: HLCEstimator, X: Any, *, sample_weight: Any = Non
     X : frame, array or list of rows
         The table.
     sample_weight : array-like of shape (n_rows,), default=None
-        Frequencies.
+        Frequencies, as in ``fit``.
 
     Returns
     -------
@@ -52,35 +55,33 @@ def bivariate_residuals(model: HLCEstimator, X: Any, *, sample_weight: Any = Non
     True
     """
     table = distinct_rows(model, X, sample_weight)
-    tree, leaves, names = model._model.shown().tree(), model._model.leaves, model._schema.names
-    columns = [j for j in range(model._schema.n_features) if tree.sizes[j] > 1]
-    codes = {j: _shown_codes(table, j, leaves[j]) for j in columns}
+    tree, rows = FittedTree.of(model), []
+    columns, names = tree.columns, tree.schema.names
+    codes = {j: tree.shown_codes(table, j) for j in columns}
     # Otherwise a fit meets the column's margin of itself.
-    is_off = {j: bool(leaves[j].kind) or (codes[j] == MISSING).any() for j in columns}
-    rows = []
+    is_off = {j: not tree.is_free(j) or (codes[j] == MISSING).any() for j in columns}
     for i, a in enumerate(columns):
-        joints = {a: np.diag(tree.marginal(a))}
-        for parent, child in tree.walk(a):
-            joints[child] = joints[parent] @ tree.conditional(parent, child)
+        joints, surprises = tree.joints(a), {} if tree.has_levels(a) else tree.surprises(table, a)
         for b in columns[i + 1 :]:
             n_a, n_b = joints[b].shape
             cells = (codes[a] + 1) * (n_b + 1) + codes[b] + 1
             counts = np.bincount(cells, table.weights, (n_a + 1) * (n_b + 1))
             observed = counts.reshape(n_a + 1, n_b + 1)[1:, 1:]
-            rows.append((names[a], names[b], _residual(observed, joints[b], is_off[a] | is_off[b])))
+            residual = _residual(observed, joints[b], is_off[a] | is_off[b])
+            if b in surprises:
+                products = surprises[a] * surprises[b]
+                residual = np.maximum(residual, _against_zero(products, table.weights))
+            rows.append((names[a], names[b], residual))
     frame = pd.DataFrame(rows, columns=["a", "b", "residual"]).astype({"residual": float})
     return frame.sort_values("residual", ascending=False, kind="stable", ignore_index=True)
 
 
-def _shown_codes(table: Table, column: int, leaf: Leaf) -> np.ndarray:
-    """Return each row's level or bin, as ``leaf.shown`` numbers them."""
-    if not isinstance(leaf, Binned | Numeric):
-        return table.codes[column].astype(np.intp)
-    numbers = numbers_of(table, column)
-    codes = np.searchsorted(leaf.cuts, numbers)
-    if isinstance(leaf, Numeric):
-        codes = leaf.shown_order.argsort()[codes]
-    return np.where(np.isnan(numbers), MISSING, codes)
+def _against_zero(products: np.ndarray, weights: np.ndarray) -> float:
+    """Return the score statistic for a mean of zero.
+
+    Under the model, a's surprise is uncorrelated with anything that is known without a.
+    """
+    return (weights @ products) ** 2 / (weights @ products**2 or 1.0)
 
 
 def _residual(observed: np.ndarray, joint: np.ndarray, rake: bool) -> float:

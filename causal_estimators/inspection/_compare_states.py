@@ -13,12 +13,12 @@ from sklearn.utils import check_random_state
 from tqdm import tqdm
 
 from .._base import check_integer, check_n_jobs
-from .._table import MISSING, Table, listed
+from .._table import Table, listed
 from ..hlc import HLCEstimator
-from ..hlc._model._leaves import FreeTable
-from ..hlc._structure import _read_size
-from ._likelihood_ratio import Null, p_values
-from ._study import convergence_of, distinct_rows, find_latent
+from ..hlc._interface import FittedLatent, FittedTree, read_size
+from ._likelihood_ratio import p_values
+from ._saturated import saturated_log_probability
+from ._study import distinct_rows
 
 
 def compare_states(
@@ -41,8 +41,8 @@ def compare_states(
     Parameters
     ----------
     estimator : HLCEstimator
-        The settings to use. It need not be fitted, and is not changed. ``smoothing=0`` gives the
-        maximum likelihood that other programs print.
+        The settings to use. It need not be fitted, and is not changed. ``measurement="table"`` with
+        ``smoothing=0`` gives the classic maximum likelihood that other programs print.
     X : frame, array or list of rows
         The table.
     n_states : iterable of int, default=range(1, 7)
@@ -70,9 +70,10 @@ def compare_states(
 
         - ``log_likelihood`` and ``n_parameters``.
         - ``aic``, ``bic`` and ``sabic``, in which BIC's N is (N + 2) / 24. Lower is better.
-        - ``g_square`` and ``chi_square`` compare the complete rows with the table of all possible
-          rows, and ``df`` is its free cells less the parameters. All three are NaN if a column is
-          continuous or has a count or Gaussian leaf.
+        - ``g_square`` and ``chi_square`` compare the model with a free table of all possible rows,
+          and ``df`` is its free cells less the parameters. Gaps are summed out of both. All three
+          are NaN if a column is continuous or has a count or Gaussian leaf, and the first two if
+          the gaps can be filled in over a million ways.
         - ``entropy`` is the one that Mplus prints: one less the mean entropy of the posteriors over
           the logarithm of the number of states.
         - ``smallest_share`` is the probability of the rarest state.
@@ -106,7 +107,8 @@ def compare_states(
 
     models = {size: fit(size) for size in tqdm(sizes, desc="Models", disable=not verbose)}
     best = max(models.values(), key=lambda model: model.bic_score_)
-    template.set_params(measurement=best.measurement_)
+    if template.measurement != "table":
+        template.set_params(measurement=best.measurement_)
     if template.n_states is not None:
         template.set_params(n_states=dict(best.tree_.n_states))
     for size, model in models.items():
@@ -114,12 +116,13 @@ def compare_states(
             models[size] = fit(size)
 
     table = distinct_rows(best, X, sample_weight)
-    rows = [_statistics(model, table, latent) for model in models.values()]
+    saturated = _saturated(FittedTree.of(best), table)
+    rows = [_statistics(model, table, latent, *saturated) for model in models.values()]
     frame = pd.DataFrame(rows, pd.Index(sizes, name="n_states")).assign(p_value=np.nan)
     if tested := [size for size in sizes if size > 1 and n_resamples]:
         fewer = [models[size - 1] if size - 1 in models else fit(size - 1) for size in tested]
-        nulls = [Null(m._model, table, find_latent(m, latent), convergence_of(m)) for m in fewer]
-        frame.loc[tested, "p_value"] = p_values(nulls, seeds, n_jobs, verbose)
+        nulls = [FittedLatent.find(model, latent) for model in fewer]
+        frame.loc[tested, "p_value"] = p_values(nulls, table, seeds, n_jobs, verbose)
     frame.attrs["measurement"] = best.measurement_
     return frame
 
@@ -127,7 +130,7 @@ def compare_states(
 def _read_sizes(n_states: Any) -> list[int]:
     if not isinstance(n_states, Iterable) or not (sizes := list(n_states)):
         raise ValueError(f"n_states must list numbers, such as range(1, 7); got {n_states!r}.")
-    return sorted({_read_size(size, "A number in n_states") for size in sizes})
+    return sorted({read_size(size, "A number in n_states") for size in sizes})
 
 
 def _template(estimator: HLCEstimator, latent: str | None) -> HLCEstimator:
@@ -153,11 +156,26 @@ def _held(model: HLCEstimator, latent: str | None) -> tuple[dict, dict]:
     return model.measurement_, others
 
 
-def _statistics(model: HLCEstimator, table: Table, latent: str | None) -> dict[str, float]:
-    node, n_rows = find_latent(model, latent), table.weights.sum()
-    shares, doubt = model._model.tree().marginal(node), model._doubts[node - table.n_columns]
+def _saturated(tree: FittedTree, table: Table) -> tuple[float, np.ndarray]:
+    """Return the number of possible rows, and each row's log-probability in a free table."""
+    if not all(map(tree.has_levels, tree.columns)):
+        return np.nan, np.full(table.n_rows, np.nan)
+    varying = table.take_columns(tree.columns or [0])
+    n_cells: float = math.prod(varying.n_levels.tolist())
+    if n_cells >= 2**63:
+        n_cells = math.prod(map(float, varying.n_levels))
+    return n_cells, saturated_log_probability(varying)
+
+
+def _statistics(
+    model: HLCEstimator, table: Table, name: str | None, n_cells: float, saturated: np.ndarray
+) -> dict[str, float]:
+    latent, n_rows = FittedLatent.find(model, name), table.weights.sum()
+    shares, doubt = latent.shares, latent.mean_doubt
     deviance, n_parameters = -2 * model.log_likelihood_, model.n_parameters_
-    n_cells, g_square, chi_square = _against_all_cells(model, table)
+    log_ratio = saturated - latent.log_probability(table)
+    with np.errstate(over="ignore"):
+        g_square, chi_square = np.maximum([2 * log_ratio, np.expm1(log_ratio)] @ table.weights, 0)
     return {
         "log_likelihood": model.log_likelihood_,
         "n_parameters": n_parameters,
@@ -170,23 +188,3 @@ def _statistics(model: HLCEstimator, table: Table, latent: str | None) -> dict[s
         "entropy": 1 - doubt / math.log(len(shares)) if len(shares) > 1 else np.nan,
         "smallest_share": shares.min(),
     }
-
-
-def _against_all_cells(model: HLCEstimator, table: Table) -> tuple[float, float, float]:
-    """Return the number of possible rows, and the G-square and chi-square of the complete ones."""
-    leaves = model._model.leaves.values()
-    if any(leaf.reads_numbers or not isinstance(leaf, FreeTable) for leaf in leaves):
-        return np.nan, np.nan, np.nan
-    n_cells: float = math.prod(leaf.size for leaf in leaves)
-    if n_cells >= 2**63:
-        n_cells = math.prod(float(leaf.size) for leaf in leaves)
-    varying = table.n_levels > 1
-    rows = table.take_rows(np.flatnonzero((table.codes[varying] != MISSING).all(axis=0)))
-    if not rows.n_rows:
-        return n_cells, np.nan, np.nan
-    rows.codes[~varying] = MISSING  # Gaps in a constant column tell no rows apart.
-    rows = rows.patterns()[0]
-    observed, total = rows.weights, rows.weights.sum()
-    log_ratio = np.log(observed / total) - model._model.log_probability(rows)
-    with np.errstate(over="ignore"):
-        return n_cells, max(2 * observed @ log_ratio, 0), max(observed @ np.expm1(log_ratio), 0)

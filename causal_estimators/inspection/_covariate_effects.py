@@ -14,9 +14,11 @@ from sklearn.exceptions import ConvergenceWarning
 from .._base import check_between, check_integer
 from .._table import listed, warn
 from ..hlc import HLCEstimator
+from ..hlc._interface import read_rows
 from ._assignment import assign
+from ._completeness import completeness_weights
 from ._external import External, read_external
-from ._study import normal_intervals, read_rows
+from ._study import normal_intervals
 
 _MAX_COEFFICIENTS = 1000
 # A coefficient whose standard error for one row, on a term of unit variance, is past this has run
@@ -43,11 +45,12 @@ def covariate_effects(
     Parameters
     ----------
     model : HLCEstimator
-        A model that was fitted without the covariates.
+        A model that was fitted without the covariates, and without y.
     X : frame, array or list of rows
         The table that it was fitted on.
     covariates : frame, series or array
-        Their values in the rows of X; a row with a gap in any is left out. A number gets a slope.
+        Their values in the rows of X. A row with a gap in any is left out; gaps may depend on X and
+        on the covariates that have fewer. A number gets a slope.
         Text, booleans and categoricals get a term like ``sex=male`` for each level but the first.
     latent : str, default=None
         One of ``tree_.latents``. It may be left out if there is only one.
@@ -91,25 +94,28 @@ def covariate_effects(
             f"reference is {reference}, but the last state is {assignment.n_states - 1}."
         )
     others = np.delete(np.arange(assignment.n_states), reference)
-    has_gap = np.isnan([column.values for column in columns]).any(axis=0)
-    rows = np.flatnonzero((assignment.states >= 0) & ~has_gap)
-    if not len(rows):
-        raise ValueError(f"No row has all of the covariates {listed(c.name for c in columns)}.")
-    weights = table.weights[rows]
+    names = listed(column.name for column in columns)
+    if np.isnan([c.values[assignment.states >= 0] for c in columns]).any(axis=0).all():
+        raise ValueError(f"No row has all of the covariates {names}.")
+    uses = completeness_weights(assignment, columns)
+    assignment = assignment.among(uses, f"The covariates {names} are")
+    rows, weights = assignment.rows, assignment.weights
     terms, design, to_units = _design(columns, rows, weights, len(others))
 
-    regression = _Regression(design, weights, assignment.errors.T[assignment.states[rows]], others)
+    regression = _Regression(design, weights, assignment.errors, assignment.states[rows], others)
     coefficients = regression.solve()
     inverse = _inverse(regression.information(coefficients))
     is_unbounded = np.diag(inverse) > _UNBOUNDED**2
     to_units = np.kron(np.eye(len(others)), to_units)
-    response = to_units @ inverse / weights.sum()
-    by_errors = regression.scores_by_errors(coefficients, assignment.indicators[rows])
+    # Each estimate's own size is taken out, so that no square overflows.
+    sizes = abs(to_units).max(axis=1)
+    response = to_units / sizes[:, None] @ inverse / weights.sum()
     covariance = assignment.covariance(
-        rows, regression.scores(coefficients) @ response.T, np.tensordot(response, by_errors, 1)
+        regression.scores(coefficients) @ response.T,
+        np.tensordot(response, regression.scores_by_errors(coefficients), 1),
     )
     estimate = to_units @ coefficients
-    error = np.where(is_unbounded, np.inf, np.sqrt(np.diag(covariance)))
+    error = np.where(is_unbounded, np.inf, sizes * np.sqrt(np.diag(covariance)))
 
     frame = pd.DataFrame({"state": others.repeat(len(terms)), "term": terms * len(others)})
     if is_unbounded.any():
@@ -120,7 +126,7 @@ def covariate_effects(
         )
     frame = frame.join(normal_intervals(estimate, error, confidence_level))
     frame["p_value"] = 2 * norm.sf(abs(estimate) / error)
-    frame.attrs["n_rows"] = float(weights.sum())
+    frame.attrs["n_rows"] = float(table.weights[rows].sum())
     return frame
 
 
@@ -147,7 +153,7 @@ def _design(
             parts.append(values[:, 1:])
             centres += [0.0] * (len(levels) - 1)
     design = np.hstack(parts) - centres
-    scales = np.sqrt(np.average(design**2, axis=0, weights=weights))
+    scales = np.hypot.reduce(design * np.sqrt(weights / weights.sum())[:, None])
     design /= scales
     _check_rank(terms, design * np.sqrt(weights / weights.sum())[:, None])
     to_units = np.diag(1 / scales)
@@ -174,57 +180,77 @@ def _inverse(information: np.ndarray) -> np.ndarray:
 
 
 class _Regression(NamedTuple):
-    """A multinomial logit of a state that is seen only through each row's likelihood for it."""
+    """A multinomial logit of a state that is seen only through each row's assignment.
+
+    The likelihood is that of the assignment, given the covariates and that the row is used.
+    """
 
     design: np.ndarray
     weights: np.ndarray
-    likelihoods: np.ndarray
+    errors: np.ndarray
+    assigned: np.ndarray
     others: np.ndarray  # The states that have coefficients.
 
     def solve(self) -> np.ndarray:
         shares = self.weights / self.weights.sum()
+
+        def loss(coefficients: np.ndarray) -> float:
+            before, after = (each.mass for each in self._beliefs(coefficients))
+            return shares @ np.log(before / after)
+
         return minimize(
-            lambda b: -shares @ np.log(self._beliefs(b)[2]),
+            loss,
             np.zeros(len(self.others) * self.design.shape[1]),
-            jac=lambda b: -shares @ self.scores(b),
+            jac=lambda coefficients: -shares @ self.scores(coefficients),
             hess=self.information,
             method="trust-exact",
             options={"gtol": 1e-11, "maxiter": 300},
         ).x
 
-    def _beliefs(self, coefficients: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return each row's prior, its posterior, and the probability of its assignment."""
-        logits = np.zeros(self.likelihoods.shape)
+    def _beliefs(self, coefficients: np.ndarray) -> tuple[_Belief, _Belief]:
+        """Return each row's states given that it is used, and given its assignment too."""
+        logits = np.zeros((len(self.design), len(self.errors)))
         logits[:, self.others] = self.design @ coefficients.reshape(len(self.others), -1).T
         prior = softmax(logits, axis=1)
-        mass = (prior * self.likelihoods).sum(axis=1) + 1e-300
-        return prior, prior * self.likelihoods / mass[:, None], mass
+
+        def given(likelihoods: np.ndarray) -> _Belief:
+            mass = (prior * likelihoods).sum(axis=1) + 1e-300
+            return _Belief(prior * likelihoods / mass[:, None], mass, prior / mass[:, None])
+
+        return given(self.errors.sum(axis=1)), given(self.errors.T[self.assigned])
 
     def scores(self, coefficients: np.ndarray) -> np.ndarray:
-        prior, posterior, _ = self._beliefs(coefficients)
-        gaps = (posterior - prior)[:, self.others]
+        before, after = self._beliefs(coefficients)
+        gaps = (after.chances - before.chances)[:, self.others]
         return (gaps[:, :, None] * self.design[:, None]).reshape(len(gaps), -1)
 
     def information(self, coefficients: np.ndarray) -> np.ndarray:
         """Return the mean observed information of a row."""
-        prior, posterior, _ = self._beliefs(coefficients)
+        chances = [each.chances for each in self._beliefs(coefficients)]
         weighted = self.design.T * (self.weights / self.weights.sum())
 
         def block(a: int, b: int) -> np.ndarray:
-            before, after = (p[:, a] * ((a == b) - p[:, b]) for p in (prior, posterior))
+            before, after = (p[:, a] * ((a == b) - p[:, b]) for p in chances)
             return (weighted * (before - after)) @ self.design
 
         return np.block([[block(a, b) for b in self.others] for a in self.others])
 
-    def scores_by_errors(self, coefficients: np.ndarray, assigned: np.ndarray) -> np.ndarray:
-        """Return the derivative of the summed scores by P(assigned state | true state)."""
-        prior, posterior, mass = self._beliefs(coefficients)
-        pull, states = prior * (self.weights / mass)[:, None], np.arange(prior.shape[1])
-        blocks = [
-            [
-                (self.design.T * (pull[:, c] * ((a == c) - posterior[:, a]))) @ assigned
-                for c in states
-            ]
-            for a in self.others
-        ]
-        return np.swapaxes(blocks, 1, 2).reshape(-1, len(states), len(states))
+    def scores_by_errors(self, coefficients: np.ndarray) -> np.ndarray:
+        """Return the derivative of the summed scores by each cell of ``errors``."""
+        beliefs, n_states = self._beliefs(coefficients), len(self.errors)
+        weighted, indicators = self.design.T * self.weights, np.eye(n_states)[self.assigned]
+
+        def block(a: int, c: int) -> np.ndarray:
+            before, after = (p.pull[:, c] * ((a == c) - p.chances[:, a]) for p in beliefs)
+            return weighted @ (after[:, None] * indicators - before[:, None])
+
+        blocks = [[block(a, c) for c in range(n_states)] for a in self.others]
+        return np.swapaxes(blocks, 1, 2).reshape(-1, n_states, n_states)
+
+
+class _Belief(NamedTuple):
+    """P(state | an event), P(the event), and the derivative of its log by P(event | state)."""
+
+    chances: np.ndarray
+    mass: np.ndarray
+    pull: np.ndarray

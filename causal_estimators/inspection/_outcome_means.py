@@ -10,9 +10,10 @@ from scipy.stats import chi2
 
 from .._base import check_between
 from ..hlc import HLCEstimator
+from ..hlc._interface import read_rows
 from ._assignment import Assignment, assign
 from ._external import External, read_external
-from ._study import normal_intervals, read_rows
+from ._study import normal_intervals
 
 
 def outcome_means(
@@ -33,12 +34,13 @@ def outcome_means(
     Parameters
     ----------
     model : HLCEstimator
-        A model that was fitted without the outcomes.
+        A model that was fitted without the outcomes, and without y.
     X : frame, array or list of rows
         The table that it was fitted on.
     outcomes : frame, series or array
-        Their values in the rows of X. Each is estimated from the rows that have it. A number gets
-        a mean. Text, booleans and categoricals get the probability of each level, held to [0, 1].
+        Their values in the rows of X. Each is estimated from the rows that have it, and its gaps
+        may depend on X. A number gets a mean. Text, booleans and categoricals get the probability
+        of each level, held to [0, 1].
     latent : str, default=None
         One of ``tree_.latents``. It may be left out if there is only one.
     confidence_level : float, default=0.95
@@ -74,37 +76,38 @@ def outcome_means(
     own_names = getattr(model, "feature_names_in_", [])
     columns = read_external(outcomes, "outcome", X, own_names, table.weights)
     assignment, parts, n_rows = assign(model, table, latent), [], {}
+    known = assignment
     for column in columns:
-        rows = np.flatnonzero((assignment.states >= 0) & ~np.isnan(column.values))
-        parts.append(_means(assignment, column, rows, confidence_level))
-        n_rows[column.name] = float(table.weights[rows].sum())
+        # Outcomes with the same gaps share the costly influences.
+        if not np.array_equal(uses := 1.0 - np.isnan(column.values), known.uses):
+            known = assignment.among(uses, f"The outcome '{column.name}' is")
+        parts.append(_means(known, column, confidence_level))
+        n_rows[column.name] = float(known.weights.sum())
     frame = pd.concat(parts, ignore_index=True)
     frame.attrs["n_rows"] = n_rows
     return frame
 
 
-def _means(
-    assignment: Assignment, column: External, rows: np.ndarray, confidence_level: float
-) -> pd.DataFrame:
+def _means(assignment: Assignment, column: External, confidence_level: float) -> pd.DataFrame:
+    n_states, rows, weights = assignment.n_states, assignment.rows, assignment.weights
     levels, values = column.expanded(rows, "outcome")
-    n_states, weights = assignment.n_states, assignment.table.weights[rows]
+    unit = abs(values).max()  # So that no square overflows.
+    values = values / unit
     inverse = np.linalg.inv(assignment.errors)
     # Each row stands in for every state, with a negative weight for most that it is not assigned.
     parts = inverse[assignment.states[rows]]
     sizes = weights @ parts
-    if (is_absent := (sizes <= 0) | ~assignment.indicators[rows].any(axis=0)).any():
-        raise ValueError(
-            f"The outcome '{column.name}' is known in too few rows of state {is_absent.argmax()}."
-        )
     parts /= sizes
     means = (values.T * weights) @ parts
     direct = (values[:, :, None] - means) * parts[:, None]
     by_errors = -np.einsum("lsc,ws->lscw", _gaps(means, sizes), inverse)
     covariance = assignment.covariance(
-        rows, direct.reshape(len(rows), -1), by_errors.reshape(-1, n_states, n_states)
+        direct.reshape(len(rows), -1), by_errors.reshape(-1, n_states, n_states)
     )
 
-    found = normal_intervals(means.ravel(), np.sqrt(np.diag(covariance)), confidence_level)
+    found = normal_intervals(
+        unit * means.ravel(), unit * np.sqrt(np.diag(covariance)), confidence_level
+    )
     if column.levels is not None:
         shares = means.clip(0)
         found["estimate"] = estimate = (shares / shares.sum(axis=0)).ravel()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,45 +14,8 @@ from sklearn.utils import check_random_state
 from .._base import check_between, check_integer, check_n_jobs
 from .._table import Table, warn
 from ..hlc import HLCEstimator
-from ..hlc._fitting._beliefs import Beliefs
-from ..hlc._fitting._convergence import Convergence, converge
-from ..hlc._fitting._evidence import observe
-from ..hlc._fitting._refitting import loosened
-from ..hlc._model._leaves import FreeTable
-from ..hlc._model._tree import Tree
-from ._study import convergence_of, distinct_rows, find_latent, resample
-
-
-class _Profile(NamedTuple):
-    """What is reported: the codes of each column's levels, or None for its mean."""
-
-    latent: int
-    codes: dict[int, list[int] | None]
-    scores: dict[int, np.ndarray]
-
-    def of(self, tree: Tree) -> np.ndarray:
-        """Return a row for the shares and for each probability or mean, with a column per state."""
-        given = {self.latent: np.eye(tree.sizes[self.latent])}
-        for parent, child in tree.walk(self.latent):
-            given[child] = given[parent] @ tree.conditional(parent, child)
-        rows = [tree.marginal(self.latent)]
-        for j, codes in self.codes.items():
-            (parent,) = tree.joints[j]
-            if codes is not None:
-                rows += list(given[j].T[codes])
-            elif moments := tree.leaves[j].moments(tree.conditional(parent, j)):
-                rows.append(given[parent] @ moments[0])
-            else:
-                rows.append(given[j] @ self.scores[j])
-        return np.array(rows)
-
-
-class _Bootstrap(NamedTuple):
-    table: Table
-    start: Tree
-    until: Convergence
-    profile: _Profile
-    counts: np.ndarray  # The fitted model's expected count of each state in each row.
+from ..hlc._interface import FittedLatent
+from ._study import distinct_rows, resample
 
 
 def parameter_intervals(
@@ -114,58 +77,44 @@ def parameter_intervals(
     [0.02, 0.02]
     """
     table = distinct_rows(model, X, sample_weight)
-    node = find_latent(model, latent)
+    fitted = FittedLatent.find(model, latent)
     check_integer(n_resamples, "n_resamples", 2)
     check_between(confidence_level, "confidence_level", 0, 1)
     check_n_jobs(n_jobs)
-    if model._schema.has_target:
-        raise ValueError(
-            f"The model was fitted with y, so it cannot be refitted on X alone. Fit it with "
-            f"'{model._schema.names[-1]}' as a column of X, or without it."
-        )
-    tree, (profile, labels) = model._model.tree(), _choose_profile(model, node)
-    counts = Beliefs.about(tree, table).posteriors[node] * table.weights
-    bootstrap = _Bootstrap(table, loosened(tree), convergence_of(model), profile, counts)
+    fitted.check_refittable()
+    bootstrap = fitted, table, fitted.posteriors(table) * table.weights[:, None]
     seeds = check_random_state(random_state).randint(2**31 - 1, size=n_resamples).tolist()
     refits, converged = zip(*resample(_refit, bootstrap, seeds, n_jobs, verbose), strict=True)
     if n_short := converged.count(False):
         message = f"EM did not converge in {n_short} of the resamples. Raise max_iter or tol."
         warn(message, ConvergenceWarning)
 
-    estimate, draws = profile.of(tree).ravel(), np.reshape(refits, (n_resamples, -1))
+    estimate, draws = _estimates(fitted).ravel(), np.reshape(refits, (n_resamples, -1))
     tail = (1 - confidence_level) / 2
     lower, upper = np.quantile(draws, [tail, 1 - tail], axis=0, method="weibull")
-    rows = [(state, *label) for label in labels for state in range(tree.sizes[node])]
+    labels = [(None, None), *fitted.profile()]
+    rows = [(state, *label) for label in labels for state in range(len(fitted.shares))]
     frame = pd.DataFrame(rows, columns=["state", "column", "level"], dtype=object)
     return frame.astype({"state": int}).assign(
         estimate=estimate,
-        std_error=draws.std(axis=0, ddof=1),
+        std_error=np.hypot.reduce(draws - draws.mean(axis=0)) / np.sqrt(n_resamples - 1),
         # At the edge of its range, an estimate can lie just outside all of its resamples.
         lower=np.minimum(lower, estimate),
         upper=np.maximum(upper, estimate),
     )
 
 
-def _choose_profile(model: HLCEstimator, latent: int) -> tuple[_Profile, list[tuple[Any, Any]]]:
-    """Return what to report, and the column and level of each of its rows."""
-    codes: dict[int, list[int] | None] = {}
-    labels: list[tuple[Any, Any]] = [(None, None)]
-    for j, name in enumerate(model._schema.names):
-        if type(model._model.leaves[j]) is not FreeTable:
-            codes[j] = None
-            labels.append((name, None))
-        elif len(levels := model._levels(j)) > 1:
-            codes[j] = list(levels)
-            labels += [(name, level) for level in levels.values()]
-    return _Profile(latent, codes, model._schema.scores), labels
+def _estimates(fitted: FittedLatent) -> np.ndarray:
+    return np.array([fitted.shares, *fitted.profile().values()])
 
 
-def _refit(bootstrap: _Bootstrap, seed: int) -> tuple[np.ndarray, bool]:
-    table, start, until, profile, counts = bootstrap
+def _refit(bootstrap: tuple[FittedLatent, Table, np.ndarray], seed: int) -> tuple[np.ndarray, bool]:
+    fitted, table, counts = bootstrap
     total = table.weights.sum()
     drawn = np.random.default_rng(seed).multinomial(max(round(total), 1), table.weights / total)
-    rows = replace(table, weights=drawn.astype(float)).without_empty_rows()
-    found = converge(start, observe(rows, start.leaves), until)
-    posterior = Beliefs.about(found.tree, table).posteriors[profile.latent]
-    _, order = linear_sum_assignment(np.einsum("ar,br->ab", counts, posterior), maximize=True)
-    return profile.of(found.tree)[:, order], found.converged
+    found, converged = fitted.refit(
+        replace(table, weights=drawn.astype(float)).without_empty_rows()
+    )
+    shared_rows = np.einsum("ra,rb->ab", counts, found.posteriors(table))
+    _, order = linear_sum_assignment(shared_rows, maximize=True)
+    return _estimates(found)[:, order], converged

@@ -9,48 +9,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.stats import norm
-from sklearn.utils.validation import check_is_fitted
 from tqdm import tqdm
 
 from .._runtime import Workers
-from .._table import Table, listed
+from .._table import Table
 from ..hlc import HLCEstimator
-from ..hlc._fitting._convergence import Convergence
+from ..hlc._interface import read_rows
 
 # Resamples that a worker takes between two updates of the progress bar.
 _ROUND = 10
 
 
-def read_rows(model: HLCEstimator, X: Any, sample_weight: Any) -> Table:
-    """Return every row of X, as a fitted model reads it."""
-    if not isinstance(model, HLCEstimator):
-        raise TypeError(f"model must be a fitted HLCEstimator, got {model!r}.")
-    check_is_fitted(model)
-    table = model._rows(X, None, sample_weight)
-    if not table.without_empty_rows().n_rows:
-        raise ValueError("X has no rows with a usable value.")
-    return table
-
-
 def distinct_rows(model: HLCEstimator, X: Any, sample_weight: Any) -> Table:
     """Return the distinct rows that say something, sorted, so that their order is forgotten."""
     return read_rows(model, X, sample_weight).without_empty_rows().patterns()[0]
-
-
-def find_latent(model: HLCEstimator, latent: str | None) -> int:
-    """Return the node of a latent that the user names, or of the only one."""
-    known = model.tree_.latents
-    if latent is None and len(known) > 1:
-        raise ValueError(
-            f"The model has several latents, so latent must name one: {listed(known)}."
-        )
-    if latent is not None and latent not in known:
-        raise ValueError(f"There is no latent named {latent!r}, only {listed(known)}.")
-    return model._model.latents[0 if latent is None else known.index(latent)]
-
-
-def convergence_of(model: HLCEstimator) -> Convergence:
-    return Convergence(float(model.smoothing), float(model.tol), int(model.max_iter))
 
 
 def resample(

@@ -25,7 +25,12 @@ PUBLISHED = {
 
 def classic(n_states, seed=0, **settings):
     return HLCEstimator(
-        "latent_class", n_states=n_states, smoothing=0, random_state=seed, **settings
+        "latent_class",
+        n_states=n_states,
+        measurement="table",
+        smoothing=0,
+        random_state=seed,
+        **settings,
     )
 
 

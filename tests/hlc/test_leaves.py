@@ -203,7 +203,7 @@ def test_the_kernels_agree_with_inference_on_the_whole_tree_and_on_each_region(p
         table
     )
     tree = model._model.tree()
-    evidence = observe(model._rows(table), tree.leaves, pool)
+    evidence = observe(model._rows(table).table, tree.leaves, pool)
     whole = Circuit(tree, evidence, 7).run_em(0.0, 1, 0.0)
     assert -25 * pool - 1e-3 < whole - model.log_likelihood_ < 1e-3
     boundaries = Boundaries(tree, evidence, 1e12)
@@ -231,7 +231,7 @@ def test_em_does_not_stall_when_ordinal_tables_reach_their_floor(seed):
     model = quick_tree(structure="latent_class", **settings).fit(table.add_prefix("x"))
     tree = model._model.tree()
     assert tree.conditional(4, 0).min() < 1e-14
-    circuit = Circuit(tree, observe(model._rows(table.add_prefix("x")), tree.leaves), 4)
+    circuit = Circuit(tree, observe(model._rows(table.add_prefix("x")).table, tree.leaves), 4)
     circuit.run_em(1.0, 1000, 1e-8)
     # With the states known, the free table beside them has a closed form.
     counts = np.sort(np.bincount(z)) + 2 / 8

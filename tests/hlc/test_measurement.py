@@ -49,15 +49,15 @@ def test_each_column_gets_the_family_that_drew_it_and_refits_from_that(model):
 @pytest.mark.parametrize(
     ("measurement", "expected"),
     [
-        ("auto", "tttggt"),
+        ("auto", "oocggt"),
         ("table", "tttttt"),
         ("ordinal", "oooggt"),
-        ("count", "ctcggt"),
-        ("gaussian", "gtgggt"),
-        ({"visits": "count", "dose": "table"}, "ttctgt"),
+        ("count", "cocggt"),
+        ("gaussian", "gogggt"),
+        ({"visits": "count", "dose": "table"}, "ooctgt"),
     ],
 )
-def test_a_family_applies_where_it_suits_and_fixed_sizes_keep_tables(measurement, expected):
+def test_a_family_applies_where_it_suits(measurement, expected):
     model = quick_tree(structure="latent_class", n_states=2, measurement=measurement).fit(TABLE)
     assert "".join(family[0] for family in model.measurement_.values()) == expected
     assert np.mean(model.predict_states(TABLE)["h0"] == TRUTH) > 0.9

@@ -10,6 +10,7 @@ import pytest
 from causal_estimators import HLCEstimator, _saving
 from tests.estimators import both, quick_tree, survey
 from tests.saved.models import FOLDER, answers, cases, fit
+from tests.saved.trees import without_densities
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -41,7 +42,8 @@ def test_a_kept_pickle_gives_the_answers_that_it_gave(name, version):
     for opened in (model, pickle.loads(pickle.dumps(model))):
         found = answers(name, opened)
         assert found["text"] == expected["text"]
-        for ours, kept in zip(found["numbers"], expected["numbers"], strict=True):
+        same = without_densities if version == 1 and name.startswith("tree") else list
+        for ours, kept in zip(same(found["numbers"]), same(expected["numbers"]), strict=True):
             np.testing.assert_allclose(ours, kept, rtol=1e-6, atol=1e-9)
     assert layout(model) == layout(model.set_params(n_jobs=1).fit(*cases()[name][1]()))
 

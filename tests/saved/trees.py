@@ -19,7 +19,11 @@ def cases():
         "tree_numbers": (1, numbers, tree(max_bins=3)),
         "tree_untidy": (1, untidy, tree(conditional_weight=0, effort=0)),
         "tree_array": (1, array, tree(categorical_features="all", effort=0)),
-        "tree_flat": (1, labels, tree(structure="latent_class", n_states=2, smoothing=0)),
+        "tree_flat": (
+            1,
+            labels,
+            tree(structure="latent_class", n_states=2, smoothing=0, measurement="table"),
+        ),
         "tree_own": (1, mixed, tree(structure=own, n_states={"kind": 3})),
         "tree_leaves": (2, measured, tree(effort=0, measurement={"c": "ordinal", "n": "count"})),
         "tree_bins": (2, measured, tree(effort=0, measurement="table", tol=1e-6, max_iter=500)),
@@ -34,9 +38,16 @@ def add_answers(model, X, y, text, numbers):
     text += [np.asarray(model.predict_states(rows)).tolist(), str(described.profile.index)]
     numbers += [model.transform(rows), model.bic_score_, model.bic(X, y), described.entropy]
     numbers += [described.profile]
-    for frame in (pd.DataFrame(model.impute(X[:40])), pd.DataFrame(model.sample(5))):
+    filled = model.impute(X[:40], strategy="most_frequent")
+    for frame in (pd.DataFrame(filled), pd.DataFrame(model.sample(5))):
         numbers += [frame.select_dtypes("number")]
         text += [frame.select_dtypes(exclude="number").astype(str).to_numpy().tolist()]
     if hasattr(model, "classes_"):
         text += [model.predict(rows).tolist()]
         numbers += [model.predict_proba(rows)]
+
+
+def without_densities(numbers):
+    """Format 1 scored the bin of a continuous cell. Keep the answers that are the same for both."""
+    with_class, without_class, _, transformed, bic_score, _, *rest = numbers
+    return [np.subtract(with_class, without_class), transformed, bic_score, *rest]

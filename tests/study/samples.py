@@ -16,7 +16,7 @@ TREE = {"g": ["g0", "g1", "g2", "h"], "h": ["h0", "h1", "h2"]}
 
 
 def classic(n_states=2, **settings):
-    settings = {"smoothing": 0, "random_state": 0, **settings}
+    settings = {"measurement": "table", "smoothing": 0, "random_state": 0, **settings}
     return HLCEstimator("latent_class", n_states=n_states, **settings)
 
 

@@ -1,15 +1,16 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import chi2
 
 from causal_estimators import CombiningStageEstimator, HLCEstimator
 from causal_estimators.hlc._fitting._beliefs import Beliefs
 from causal_estimators.hlc._fitting._convergence import Convergence, converge
 from causal_estimators.hlc._fitting._evidence import observe
 from causal_estimators.hlc._fitting._refitting import covering
+from causal_estimators.hlc._interface import FittedLatent, FittedTree
 from causal_estimators.inspection import compare_states
-from causal_estimators.inspection._likelihood_ratio import Null, _ratio, simulate
-from causal_estimators.inspection._study import convergence_of, distinct_rows
+from causal_estimators.inspection._study import distinct_rows
 from tests.reference import latent_class_study as oracle
 
 from .samples import FAMILIES, TREE, classic, counted, every_family, flat, two_latents
@@ -55,14 +56,29 @@ def test_each_statistic_meets_its_definition():
     assert fits.loc[2].to_dict() == pytest.approx(expected, rel=1e-4, nan_ok=True)
 
 
-def test_g_square_is_of_the_complete_rows_whatever_a_constant_column_lacks():
+def test_g_square_sums_gaps_out_of_the_saturated_model_whatever_a_constant_column_lacks():
     X = flat()[0]
-    X.iloc[:50, 0] = None
-    cells = oracle.all_cells(classic().fit(X), X.dropna()).query("observed > 0")
+    X.loc[X.index[X["h1"] == "yes"][::2], "h0"] = None
+    # With gaps in one column, the saturated model is P(the others) P(that one | the others).
+    others, complete = ["h1", "h2", "h3"], X.dropna()
+    saturated = sum(
+        sign * (counts @ np.log(counts))
+        for sign, frame in ((1, X[others]), (1, complete), (-1, complete[others]))
+        for counts in [frame.value_counts()]
+    ) - len(X) * np.log(len(X))
     with pytest.warns(UserWarning, match="Constant"):
-        fits = compare_states(classic(), X.assign(same=[1, None] * 300), [2])
-    expected = 2 * cells["observed"] @ np.log(cells["observed"] / cells["expected"])
-    assert fits.loc[2, "g_square"] == pytest.approx(expected, rel=1e-3)
+        fits = compare_states(classic(), X.assign(same=[1, None] * 300), [2]).loc[2]
+    assert fits["g_square"] == pytest.approx(2 * (saturated - fits["log_likelihood"]), abs=0.01)
+    assert max(fits["g_square"], fits["chi_square"]) < chi2.isf(0.01, fits["df"])
+
+
+def test_fit_and_the_table_choose_the_same_model(real_table):
+    X = real_table("bfi").filter(regex="^C")
+    free = HLCEstimator("latent_class", effort=0.3, random_state=0).fit(X)
+    size = free.tree_.n_states["h0"]
+    fits = compare_states(free, X, [size - 1, size, size + 1])
+    assert fits["bic"].idxmin() == size
+    assert fits.loc[size, "bic"] == pytest.approx(free.bic(X), abs=3)
 
 
 def test_a_seed_fixes_the_table_whatever_the_order_weights_or_workers(capsys):
@@ -88,8 +104,8 @@ def test_the_tests_own_search_finds_the_ratio_of_the_table(real_table):
     fits = compare_states(classic(), X, range(1, 5))["log_likelihood"]
     for size in (1, 2, 3):
         model = classic(size).fit(X)
-        null = Null(model._model, distinct_rows(model, X, None), 4, convergence_of(model))
-        assert _ratio(null, null.table, 0) == pytest.approx(2 * fits.diff()[size + 1], abs=0.01)
+        gain = FittedLatent.find(model, None).gain_of_a_state(distinct_rows(model, X, None), 0)
+        assert gain == pytest.approx(fits.diff()[size + 1], abs=0.005)
 
 
 def test_all_rows_share_the_families_of_the_best():
@@ -115,7 +131,7 @@ def test_a_simulated_table_has_the_gaps_and_is_fitted_beyond_the_range_of_the_re
     X = every_family(60)[0]
     model = classic(1, measurement=FAMILIES).fit(X)
     table = distinct_rows(model, X, np.full(60, 50))
-    drawn = simulate(model._model, table, 0)
+    drawn = FittedTree.of(model).simulate(table, 0)
     np.testing.assert_array_equal((drawn.codes < 0) @ drawn.weights, 50 * X.isna().sum())
     assert np.nanmax(drawn.values[0]) > X["height"].max()
     start = covering(model._model.tree(), drawn)

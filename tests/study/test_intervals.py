@@ -4,7 +4,8 @@ import pytest
 from sklearn.exceptions import ConvergenceWarning
 
 from causal_estimators import HLCEstimator
-from causal_estimators.inspection import _parameter_intervals, parameter_intervals
+from causal_estimators.hlc import _interface
+from causal_estimators.inspection import parameter_intervals
 
 from .samples import FAMILIES, TREE, classic, counted, every_family, flat, two_latents
 
@@ -57,7 +58,7 @@ def test_an_inner_latent_has_the_profile_of_describe():
 
 
 def test_states_that_come_back_in_another_order_are_matched(monkeypatch):
-    X, converge = flat()[0], _parameter_intervals.converge
+    X, converge = flat()[0], _interface.converge
 
     def swapping(tree, *arguments):
         tree = tree.copy()
@@ -67,7 +68,7 @@ def test_states_that_come_back_in_another_order_are_matched(monkeypatch):
 
     model = classic().fit(X)
     plain = parameter_intervals(model, X, n_resamples=10, random_state=0)
-    monkeypatch.setattr(_parameter_intervals, "converge", swapping)
+    monkeypatch.setattr(_interface, "converge", swapping)
     swapped = parameter_intervals(model, X, n_resamples=10, random_state=0)
     pd.testing.assert_frame_equal(plain, swapped, atol=1e-4)
 

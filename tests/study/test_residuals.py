@@ -1,6 +1,7 @@
+import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import chi2_contingency
+from scipy.stats import chi2, chi2_contingency
 from sklearn.exceptions import NotFittedError
 
 from causal_estimators import HLCEstimator
@@ -48,7 +49,24 @@ def test_one_class_gives_the_test_of_independence_for_every_family_with_gaps():
     )
     for a, b, residual in bivariate_residuals(model, X.iloc[:, :5]).itertuples(index=False):
         test = chi2_contingency(pd.crosstab(shown[a], shown[b]), correction=False)
-        assert residual == pytest.approx(test.statistic / test.dof)
+        if {a, b} <= {"height", "visits", "income"}:
+            assert residual >= test.statistic / test.dof - 1e-6
+        else:
+            assert residual == pytest.approx(test.statistic / test.dof)
+
+
+@pytest.mark.parametrize("form", [np.positive, np.exp], ids=["plain", "skewed"])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_mild_correlation_within_classes_stands_out(form, seed):
+    rng = np.random.default_rng(seed)
+    noise, means = rng.normal(size=(1000, 5)), 2 * (rng.random((1000, 1)) < 0.4)
+    model, X = classic(measurement="gaussian"), form(means + noise)
+    assert bivariate_residuals(model.fit(X), X)["residual"].max() < chi2.isf(0.002, 1)
+    noise[:, 1] = 0.25 * noise[:, 0] + 0.97 * noise[:, 1]
+    X = form(means + noise)
+    found = bivariate_residuals(model.fit(X), X)
+    assert found.loc[0, ["a", "b"]].tolist() == ["x0", "x1"]
+    assert found.loc[0, "residual"] > 20  # About 1000 r², less what the classes take up.
 
 
 def test_a_planted_tie_stands_out_among_every_family():

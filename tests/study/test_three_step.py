@@ -4,13 +4,18 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from scipy.special import logit
+from scipy.special import expit, logit
 from scipy.stats import norm
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 from causal_estimators import HLCEstimator
-from causal_estimators.inspection import covariate_effects, outcome_means
+from causal_estimators.inspection import (
+    bivariate_residuals,
+    covariate_effects,
+    outcome_means,
+    parameter_intervals,
+)
 from tests.reference import latent_class_study as oracle
 
 from .samples import TREE, classic, counted, every_family, flat, items, two_latents
@@ -234,3 +239,76 @@ def test_a_model_that_cannot_serve_says_why(study, relate):
         relate(model, X[first], age[first])
     with pytest.warns(UserWarning, match="'h0' is also a column of the model"):
         relate(model, X, age.rename("h0"))
+
+
+def with_gaps(cause, n_rows=30_000):
+    """Return items, covariates with the slopes 1 and -1, and an outcome with the means 0 and 2."""
+    rng = np.random.default_rng(0)
+    x, other = rng.normal(size=(2, n_rows))
+    states = rng.logistic(size=n_rows) < x - other - 0.7
+    X = items(states, 5, rng, chance=0.75)
+    yes = (X == "yes").to_numpy()
+    chance = {
+        "an item": 0.7 * yes[:, 0],
+        "a filter question": 1.0 * yes[:, 0],
+        "two items together": 0.9 * (yes[:, 0] == yes[:, 1]),
+        "a covariate": expit(-1.5 * other),
+        "both": expit(2 * yes[:, 0] - other - 1.5),
+    }[cause]
+    gaps = np.where(rng.random(n_rows) < chance, np.nan, 0)
+    return X, {"x": x + gaps, "other": other}, rng.normal(2 * states) + gaps
+
+
+@pytest.mark.parametrize(
+    "cause", ["an item", "a filter question", "two items together", "a covariate", "both"]
+)
+def test_gaps_that_depend_on_what_is_seen_leave_no_bias(cause):
+    X, covariates, outcome = with_gaps(cause)
+    model = classic().fit(X)
+    found, truth = covariate_effects(model, X, covariates), [-0.7, 1, -1]
+    if cause not in ("a covariate", "both"):
+        found, truth = pd.concat([found, outcome_means(model, X, outcome)]), [*truth, 0, 2]
+    assert (abs(found["estimate"] - truth) < 3 * found["std_error"]).all()
+    assert (found["std_error"] < 0.1).all()
+
+
+@pytest.mark.filterwarnings("ignore:sample_weight")
+def test_errors_with_gaps_are_the_jackknifes():
+    X, covariates, _ = with_gaps("an item", 5000)
+    rows, weights = counted(X.iloc[:, :3].assign(z=np.sign(covariates["x"])))
+    X, z, estimator = rows.iloc[:, :3], rows["z"], classic(tol=1e-15, effort=0)
+
+    def relate(weights):
+        model = estimator.fit(X, sample_weight=weights)
+        both = covariate_effects, outcome_means
+        return pd.concat(each(model, X, z, sample_weight=weights) for each in both)
+
+    errors = oracle.jackknife_errors(lambda w: relate(w)["estimate"].to_numpy(), weights)
+    np.testing.assert_allclose(relate(weights)["std_error"], errors, rtol=0.02)
+
+
+@BOTH
+@pytest.mark.parametrize("unit", [1e200, 1e-200])
+def test_extreme_units_only_scale_the_results(study, relate, unit):
+    model, X, age = study
+    plain, scaled = (relate(model, X, values).iloc[-1] for values in (age, unit * age))
+    factor = unit if relate is outcome_means else 1 / unit
+    for name in ("estimate", "std_error"):
+        assert scaled[name] / factor == pytest.approx(plain[name])
+
+
+@BOTH
+def test_a_supervised_model_is_refused(study, relate):
+    _, X, age = study
+    with pytest.raises(ValueError, match="fitted with y"):
+        relate(classic().fit(X, (age > 0).rename("old")), X, age)
+
+
+@pytest.mark.parametrize(
+    "ask", [covariate_effects, outcome_means, bivariate_residuals, parameter_intervals]
+)
+def test_a_weighted_model_needs_its_weights(study, ask):
+    _, X, age = study
+    model = pickle.loads(pickle.dumps(classic().fit(X, sample_weight=1 + X.index % 3)))
+    with pytest.raises(ValueError, match="fitted with weights"):
+        ask(model, X, *[age] * (ask in (covariate_effects, outcome_means)))

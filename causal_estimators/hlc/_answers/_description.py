@@ -44,8 +44,7 @@ class LatentDescription:
         How cleanly the training rows are assigned: one less the mean entropy of their posteriors,
         as a share of the entropy of ``sizes``. 1 is certainty, and 0 is knowing only the sizes.
     classification : DataFrame
-        P(assigned state | true state) on the training rows, with a row for each true state. None
-        for a model that was saved in format 1, which did not record it.
+        P(assigned state | true state) on the training rows, with a row for each true state.
     means : DataFrame
         The mean and standard deviation of each ordered or continuous column in each state. The rows
         are ``(column, "mean")`` and ``(column, "std")``. Ordered labels count as 0, 1, 2, ...
@@ -57,14 +56,16 @@ class LatentDescription:
     profile: pd.DataFrame
     traits: pd.DataFrame
     entropy: float
-    classification: pd.DataFrame | None = None
-    means: pd.DataFrame | None = None
+    classification: pd.DataFrame
+    means: pd.DataFrame
 
     def __repr__(self) -> str:
-        n_states, explained = len(self.sizes), self.information[self.information >= 0.005]
+        if len(self.sizes) == 1:
+            return f"{self.latent}: 1 state, so it is no clustering and relates no columns"
+        explained = self.information[self.information >= 0.005]
         columns = ", ".join(f"{name} {bits:.2f}" for name, bits in explained[:_N_PRINTED].items())
         lines = [
-            f"{self.latent}: {n_states} state{'s' * (n_states > 1)}, entropy {self.entropy:.2f}",
+            f"{self.latent}: {len(self.sizes)} states, entropy {self.entropy:.2f}",
             f"  explains (bits): {columns or 'next to nothing'}",
         ]
         for state, size in self.sizes.items():
@@ -113,15 +114,12 @@ def describe(
     latent: int,
     names: Sequence[str],
     levels: Sequence[Mapping[int, Any]],
-    moments: Mapping[int, tuple[np.ndarray, np.ndarray]],
+    moments: Mapping[int, Any],
     mean_doubt: float,
-    assignments: np.ndarray | None,
+    assignments: np.ndarray,
 ) -> LatentDescription:
     """Describe a latent. ``levels[column]`` maps codes to labels, in the order to show them."""
-    sizes = tree.marginal(latent)
-    given = {latent: np.eye(len(sizes))}
-    for parent, child in tree.walk(latent):
-        given[child] = given[parent] @ tree.conditional(parent, child)
+    sizes, given = tree.marginal(latent), tree.conditionals(latent)
     columns = [j for j, labels in enumerate(levels) if len(labels) > 1]
     # The part of each level in how far each state's distribution is from the overall one.
     parts = {j: rel_entr(given[j], sizes @ given[j]) / np.log(2) for j in columns}
@@ -141,11 +139,10 @@ def describe(
         names=["column", "level"],
     )
     states, prior_doubt = pd.RangeIndex(len(sizes), name="state"), entr(sizes).sum()
-    numeric, means = [j for j in columns if j in moments], []
+    numeric, means = [j for j in columns if moments[j]], list[np.ndarray]()
     for j in numeric:
         (parent,) = tree.joints[j]
-        mean, variance = mixed(given[parent], *moments[j])
-        means += [mean, np.sqrt(variance)]
+        means += mixed(given[parent], *moments[j])
     statistics = pd.MultiIndex.from_product(
         [[names[j] for j in numeric], ["mean", "std"]], names=["column", "statistic"]
     )
@@ -159,8 +156,6 @@ def describe(
             {"state": int, "probability": float, "overall": float}
         ),
         float(np.clip(1 - mean_doubt / prior_doubt, 0, 1)) if prior_doubt > 1e-9 else 1.0,
-        None
-        if assignments is None
-        else pd.DataFrame(assignments, states, states.rename("assigned"), copy=True),
+        pd.DataFrame(assignments, states, states.rename("assigned"), copy=True),
         pd.DataFrame(means, statistics, states, dtype=float),
     )

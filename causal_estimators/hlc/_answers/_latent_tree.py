@@ -42,8 +42,11 @@ class LatentTree:
         return children
 
     def _graph(self) -> tuple[list[str], list[tuple[str, str, str]]]:
-        edges = [(parent, "--", child) for parent, child in self.edges]
-        return [self.latents[0], *(child for _, child in self.edges)], edges
+        """Return what pictures show. A latent with one state relates nothing, and is left out."""
+        nodes = [self.latents[0], *(child for _, child in self.edges)]
+        idle = {latent for latent, size in self.n_states.items() if size == 1}
+        edges = [(a, "--", b) for a, b in self.edges if idle.isdisjoint((a, b))]
+        return [node for node in nodes if node not in idle], edges
 
     def to_dot(self) -> str:
         """Write the tree in Graphviz's language.
@@ -70,10 +73,12 @@ class LatentTree:
         """
         from ...graph._drawing import draw
 
-        return draw(*self._graph(), latent_sizes=self.n_states, root=self.latents[0], ax=ax)
+        nodes, edges = self._graph()
+        return draw(nodes, edges, latent_sizes=self.n_states, root=nodes[0], ax=ax)
 
     def _repr_png_(self) -> bytes | None:
-        return notebook_picture(*self._graph(), latent_sizes=self.n_states, root=self.latents[0])
+        nodes, edges = self._graph()
+        return notebook_picture(nodes, edges, latent_sizes=self.n_states, root=nodes[0])
 
     def __repr__(self) -> str:
         n_latents, depths = len(self.latents), {self.latents[0]: 1}
@@ -85,5 +90,6 @@ class LatentTree:
             depths |= dict.fromkeys(children, depths[latent] + 1)
             columns = ", ".join(child for child in children if child not in self.n_states)
             line = "  " * depths[latent] + label(latent, self.n_states)
+            line += ", no clustering; unrelated" * (self.n_states.get(latent) == 1)
             lines.append(f"{line}: {columns}" if columns else line)
         return "\n".join(lines)

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ..._saving import State
-from ..._table import Table
+from ..._saving import Part, State
+from ..._table import MISSING, Table
 from .._fitting._beliefs import Beliefs
-from .._model._leaves import FreeTable, Leaf, leaf_from_state, leaf_to_state
+from .._model._leaves import FreeTable, Leaf, blanked, leaf_from_state, leaf_to_state, mixed
 from .._model._tree import Tree
 
 # Rows are taken in batches of about this many messages, to bound memory.
@@ -18,17 +18,19 @@ _BATCH = 4_000_000
 
 
 @dataclass(frozen=True)
-class Model:
+class Model(Part):
     """A rooted latent tree.
 
     The columns come first, then the root, then the other latents, each after its parent.
     ``tables[node]`` is P(node | parent), with one row for the root, whose parent is -1. For
-    a column, ``leaves`` says how to read that table.
+    a column, ``leaves`` says how to read that table. ``derived`` maps a column that is a function
+    of another to that source.
     """
 
     parents: list[int]
     tables: list[np.ndarray]
     leaves: dict[int, Leaf] = field(default_factory=dict)
+    derived: dict[int, int] = field(default_factory=dict)
 
     @classmethod
     def from_tree(cls, tree: Tree, root: int | None = None) -> tuple[Model, list[int]]:
@@ -62,14 +64,22 @@ class Model:
         numbered = [number.get(parents.get(node, -1), -1) for node in nodes]
         return cls(numbered, tables, dict(tree.leaves)), latents
 
+    def with_tables(self, tree: Tree) -> Model:
+        """Return the model with the parameters of a refit of its own tree."""
+        tables = [
+            tree.marginal(node)[None] if parent < 0 else tree.conditional(parent, node)
+            for node, parent in enumerate(self.parents)
+        ]
+        return replace(self, tables=tables, leaves=dict(tree.leaves))
+
     def to_state(self) -> State:
         leaves = [leaf_to_state(self.leaves[j]) for j in range(len(self.leaves))]
-        return {"parents": self.parents, "tables": self.tables, "leaves": leaves}
+        return super().to_state() | {"leaves": leaves}
 
     @classmethod
     def from_state(cls, state: State) -> Model:
         leaves = dict(enumerate(map(leaf_from_state, state["leaves"])))
-        return cls(state["parents"], state["tables"], leaves)
+        return super().from_state(state | {"leaves": leaves})
 
     @property
     def latents(self) -> range:
@@ -94,10 +104,24 @@ class Model:
             marginals[node] = joint.sum(axis=0)
         return tree
 
+    def moments(
+        self, column: int, scores: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray] | None:
+        """Return an ordered or continuous column's mean and standard deviation in each state."""
+        own = self.leaves[column].moments(self.tables[column])
+        return own if own is not None or scores is None else mixed(self.tables[column], scores, 0.0)
+
     def shown(self) -> Model:
         """Return the model with every column as a table over its levels or bins."""
         tables = [leaf.shown(self.tables[j]) for j, leaf in self.leaves.items()]
         return Model(self.parents, tables + self.tables[len(tables) :])
+
+    def without_repeats(self, table: Table) -> Table:
+        """Blank each derived cell beside its source, to which it adds no evidence."""
+        repeats = np.zeros(table.codes.shape, dtype=bool)
+        for j, source in self.derived.items():
+            repeats[j] = table.codes[source] != MISSING
+        return blanked(table, repeats) if self.derived else table
 
     def beliefs(self, table: Table) -> Iterator[Beliefs]:
         """Yield the beliefs about each batch of rows."""
@@ -109,6 +133,11 @@ class Model:
     def infer(self, table: Table, question: Callable[[Beliefs], np.ndarray]) -> np.ndarray:
         """Return the answer for each row. ``question`` has the rows last; the result, first."""
         return np.concatenate([question(beliefs).T for beliefs in self.beliefs(table)])
+
+    def posteriors(self, table: Table, latents: Collection[int]) -> dict[int, np.ndarray]:
+        """Return P(state | row) for some latents, each of shape (rows, states)."""
+        batches = [[each.posteriors[h].T for h in latents] for each in self.beliefs(table)]
+        return dict(zip(latents, map(np.concatenate, zip(*batches, strict=True)), strict=True))
 
     def log_probability(self, table: Table) -> np.ndarray:
         return self.infer(table, lambda beliefs: beliefs.log_probability)
@@ -126,3 +155,16 @@ class Model:
             for state, row in enumerate(self.tables[node]):
                 cells[node][given == state] = leaf.quantile(row, chances[given == state])
         return [cells[column] for column in range(self.latents[0])]
+
+    def simulate(
+        self, n_rows: int, rng: np.random.RandomState, scores: dict[int, np.ndarray]
+    ) -> Table:
+        """Return a sample as an encoded table."""
+        codes = np.zeros((len(self.leaves), n_rows), dtype=np.int16)
+        n_levels, values = np.zeros(len(codes), dtype=np.int64), {}
+        for j, cells in enumerate(self.sample(n_rows, rng)):
+            if self.leaves[j].reads_numbers:
+                values[j] = cells
+            else:
+                codes[j], n_levels[j] = cells, self.leaves[j].size
+        return Table(codes, n_levels, values, np.ones(n_rows), scores)

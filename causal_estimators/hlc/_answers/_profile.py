@@ -24,7 +24,7 @@ def plot_profile(
         raise ImportError("Plots need matplotlib: pip install 'causal-estimators[plot]'") from error
 
     columns, means = list(description.information.index[:max_columns]), description.means
-    if columns and means is not None and set(columns) <= set(means.index.unique("column")):
+    if columns and set(columns) <= set(means.index.unique("column")):
         return _draw_means(plt, description, [name for name in names if name in columns], ax)
     return _draw_levels(plt, description, columns, ax)
 
@@ -38,8 +38,8 @@ def _draw_means(plt: Any, description: Any, columns: list[str], ax: Any) -> Any:
     )
     levels = [set(description.profile.loc[column].index) for column in columns]
     if not all(own <= max(levels, key=len) for own in levels):
-        overall, variance = mixed(sizes.to_numpy(), means, spreads**2)
-        means = (means - overall[:, None]) / np.sqrt(variance)[:, None]
+        overall, spread = mixed(sizes.to_numpy(), means, spreads)
+        means = (means - overall[:, None]) / spread[:, None]
         unit = "mean z-score"
     if ax is None:
         size = (max(5.5, 2.5 + 0.35 * len(columns)), 4.0)

@@ -11,13 +11,13 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from ..._base import TableEstimator, check_integer
-from ..._table import MISSING, Table, encode_table, fill_cells, listed, warn
+from ..._table import MISSING, Placed, fill_cells, listed, place_rows, warn
 from ..._table._reading import as_table, read_cells, split_columns
 from ...graph._pgmpy import discrete_network
-from .._fitting._beliefs import Beliefs
-from .._model._leaves import Binned, Numeric, holds_numbers, mixed
+from .._model._leaves import Binned, Numeric
 from .._model._tree import bic
 from ._description import Descriptions, LatentDescription, bin_names, describe
+from ._imputation import STRATEGIES, choose_guess, guess_cells
 from ._latent_tree import LatentTree
 from ._model import Model
 from ._profile import plot_profile
@@ -27,29 +27,33 @@ class FittedTreeQueries(TableEstimator):
     """The part of ``HLCEstimator`` that only reads the model."""
 
     _parts: ClassVar = {**TableEstimator._parts, "_model": Model}
-    _arrays = ("_doubts", "_assignments")
+    _arrays = ("_doubts", "_assignments", "_weighted")
 
     _model: Model
     _doubts: np.ndarray
-    _assignments: Sequence[np.ndarray | None]
+    _assignments: Sequence[np.ndarray]
+    _weighted: bool
     tree_: LatentTree
     n_parameters_: int
     random_state: Any
 
-    def _rows(self, X: Any, y: Any = None, sample_weight: Any = None) -> Table:
+    def _rows(self, X: Any, y: Any = None, sample_weight: Any = None) -> Placed:
         """Encode new rows. A count or a measurement is a number, whether or not ``fit`` saw it."""
         check_is_fitted(self)
         numeric = {j: leaf for j, leaf in self._model.leaves.items() if isinstance(leaf, Numeric)}
-        table = encode_table(self, self._schema, X, y, sample_weight, as_numbers=numeric)
+        rows = place_rows(self, self._schema, X, y, sample_weight, as_numbers=numeric)
         for j, leaf in numeric.items():
-            values = table.values[j]
-            if (refused := ~np.isnan(values) & ~leaf.accepts(values)).any():
+            values = rows.table.values[j]
+            if len(refused := np.unique(values[~np.isnan(values) & ~leaf.accepts(values)])):
                 warn(
                     f"Column '{self._schema.names[j]}' is a {leaf.family}, so these values count "
-                    f"as missing: {listed(np.unique(values[refused]))}."
+                    f"as missing: {listed(refused)}."
                 )
-                values[refused], table.codes[j, refused] = np.nan, MISSING
-        return table
+                for table in (rows.table, rows.parts):
+                    gaps = np.isin(table.values[j], refused)
+                    table.values[j][gaps], table.codes[j, gaps] = np.nan, MISSING
+        table, parts = map(self._model.without_repeats, (rows.table, rows.parts))
+        return rows._replace(table=table, parts=parts)
 
     def _labels(self, column: int) -> np.ndarray:
         """Return the user's label for each code, or the name of each bin."""
@@ -65,17 +69,10 @@ class FittedTreeQueries(TableEstimator):
         order = np.arange(len(labels)) if is_binned else self._schema.order(column)
         return dict(zip(order.tolist(), labels[order].tolist(), strict=True))
 
-    def _moments(self, column: int) -> tuple[np.ndarray, np.ndarray] | None:
-        """Return an ordered or continuous column's mean and variance in each state."""
-        table, scores = self._model.tables[column], self._schema.scores.get(column)
-        own = self._model.leaves[column].moments(table)
-        return own if own is not None or scores is None else mixed(table, scores, 0.0)
-
     def score_samples(self, X: Any, y: Any = None) -> np.ndarray:
         """Return the log-likelihood of each row: a density in continuous cells, else a mass.
 
-        Scores so compare across ``measurement`` and ``max_bins``. This corrects the first release,
-        which scored the bin of a continuous cell, as the models that it saved still do.
+        Scores so compare across ``measurement`` and ``max_bins``.
 
         Parameters
         ----------
@@ -89,8 +86,8 @@ class FittedTreeQueries(TableEstimator):
         ndarray of shape (n_rows,)
             Finite log-likelihoods.
         """
-        table = self._rows(X, y)
-        return self._model.log_probability(table)
+        rows = self._rows(X, y)
+        return rows.blend(self._model.log_probability(rows.parts))
 
     def bic(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return scikit-learn's BIC: -2 times the paper's, so that lower is better.
@@ -105,7 +102,7 @@ class FittedTreeQueries(TableEstimator):
         float
             -2 log-likelihood + ``n_parameters_`` log N.
         """
-        table = self._rows(X, y, sample_weight).without_empty_rows()
+        table = self._rows(X, y, sample_weight).parts.without_empty_rows()
         if not table.n_rows:
             raise ValueError("X has no rows with a usable value.")
         return -2 * bic(self._model.log_likelihood(table), self.n_parameters_, table.weights.sum())
@@ -123,7 +120,7 @@ class FittedTreeQueries(TableEstimator):
         float
             -2 log-likelihood + 2 ``n_parameters_``.
         """
-        table = self._rows(X, y, sample_weight)
+        table = self._rows(X, y, sample_weight).parts
         return 2 * (self.n_parameters_ - self._model.log_likelihood(table))
 
     def predict_states(self, X: Any) -> pd.DataFrame:
@@ -139,63 +136,41 @@ class FittedTreeQueries(TableEstimator):
         DataFrame of shape (n_rows, n_latents)
             State numbers, under the latents' names and with the index of X if it has one.
         """
-        table, latents = self._rows(X), self._model.latents
-        states = self._model.infer(
-            table, lambda beliefs: np.array([beliefs.posteriors[h].argmax(axis=0) for h in latents])
-        )
+        rows = self._rows(X)
+        posteriors = self._model.posteriors(rows.parts, self._model.latents).values()
+        states = np.column_stack([rows.blend(each).argmax(axis=1) for each in posteriors])
         index = X.index if isinstance(X, pd.DataFrame) else None
         return pd.DataFrame(states, index, list(self.tree_.latents))
 
-    def impute(self, X: Any, *, strategy: str = "most_frequent") -> Any:
+    def impute(self, X: Any, *, strategy: str = "auto") -> Any:
         """Fill in missing cells, each from the rest of its row.
 
-        A categorical cell gets its likeliest label, and a continuous one its expected value.
         Unseen categories, and columns that ``fit`` left out or found empty, stay as they are.
 
         Parameters
         ----------
         X : frame, array or list of rows
             The rows.
-        strategy : "most_frequent" or "mean", default="most_frequent"
-            ``"mean"`` gives ordered whole numbers, such as ratings, their expected value too.
+        strategy : "auto", "most_frequent" or "mean", default="auto"
+            ``"auto"`` gives labels their likeliest value, continuous numbers their mean, ordered
+            whole numbers that mean rounded, and an ordered Categorical its median level.
+            ``"most_frequent"`` gives every categorical column its likeliest value. ``"mean"``
+            differs from it in giving ordered whole numbers their mean, not rounded.
 
         Returns
         -------
         frame, array or list of rows
             A copy of X, of the same kind.
         """
-        if strategy not in ("most_frequent", "mean"):
-            raise ValueError(f"strategy must be 'most_frequent' or 'mean', got {strategy!r}.")
-        table, schema, model = self._rows(X), self._schema, self._model
-        gaps, means, chances = {}, {}, {}
+        if strategy not in STRATEGIES:
+            raise ValueError(f"strategy must be one of {listed(STRATEGIES)}, got {strategy!r}.")
+        placed, schema, rows, guesses = self._rows(X), self._schema, {}, {}
         for j, column in enumerate(split_columns(as_table(X))):
-            rows = np.flatnonzero(read_cells(schema.names[j], column).index == 0)
-            if not len(rows) or not self._levels(j):
-                continue
-            gaps[j], leaf = rows, model.leaves[j]
-            wants_mean = schema.labels[j] is None or (
-                strategy == "mean" and holds_numbers(schema, j)
-            )
-            if wants_mean and (moments := self._moments(j)):
-                means[j] = moments[0]
-            else:
-                cells = schema.scores[j] if leaf.reads_numbers else np.arange(leaf.size)
-                chances[j] = np.exp(leaf.log_density(model.tables[j], cells))
-        if not gaps:
-            return fill_cells(X, {})
-
-        def guess(beliefs: Beliefs, j: int) -> np.ndarray:
-            posterior = beliefs.posteriors[model.parents[j]]
-            if j in means:
-                return np.einsum("s,sr->r", means[j], posterior)
-            return np.einsum("sk,sr->kr", chances[j], posterior).argmax(axis=0)
-
-        guesses = model.infer(table, lambda beliefs: np.array([guess(beliefs, j) for j in gaps]))
-        fills = {}
-        for (j, rows), column in zip(gaps.items(), guesses.T, strict=True):
-            cells = column[rows]
-            fills[j] = rows, cells if j in means else self._labels(j)[cells.astype(np.intp)]
-        return fill_cells(X, fills)
+            cells = read_cells(schema.names[j], column)
+            if (cells.index == 0).any() and self._levels(j):
+                rows[j] = np.flatnonzero(cells.index == 0)
+                guesses[j] = choose_guess(strategy, schema, j, cells.ranks is not None)
+        return fill_cells(X, guess_cells(self._model, schema, placed, rows, guesses))
 
     def sample(self, n_samples: int = 1, *, random_state: Any = None) -> pd.DataFrame:
         """Draw new rows from the model.
@@ -249,7 +224,9 @@ class FittedTreeQueries(TableEstimator):
     def _describe(self, latents: Any) -> dict[str, LatentDescription]:
         tree, known, columns = self._model.shown().tree(), self.tree_.latents, self._schema.names
         names, levels = [*columns, *known], [self._levels(j) for j in range(len(columns))]
-        moments = {j: own for j in range(len(columns)) if (own := self._moments(j))}
+        moments = {
+            j: self._model.moments(j, self._schema.scores.get(j)) for j in range(len(columns))
+        }
         found = {}
         for latent in latents:
             if latent not in known:

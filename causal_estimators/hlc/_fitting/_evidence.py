@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..._table import MISSING, Table
-from .._model._leaves import GIVEN, Binned, Leaf, Numeric, distinct, numbers_of
+from .._model._leaves import GIVEN, HEADER, Binned, Leaf, Numeric, distinct, numbers_of
 from .._model._tree import Tree
 from ._layout import to_planes
 
@@ -36,6 +36,7 @@ class LeafEvidence:
 
     ``base`` is the part of the log-likelihood that no table changes. A column in ``statistics`` has
     these for each pattern but the blank one; the patterns of the others are their levels.
+    ``rows`` has each row's place in the table, if none were merged.
     """
 
     index: np.ndarray
@@ -44,6 +45,7 @@ class LeafEvidence:
     weights: np.ndarray
     base: float = 0.0
     statistics: Mapping[int, np.ndarray] = field(default_factory=dict)
+    rows: np.ndarray | None = None
 
     def size(self, column: int) -> int:
         own = self.statistics.get(column)
@@ -51,7 +53,7 @@ class LeafEvidence:
 
 
 def observe(
-    table: Table, leaves: Mapping[int, Leaf] | None = None, pool: bool = False
+    table: Table, leaves: Mapping[int, Leaf] | None = None, pool: bool = False, merge: bool = True
 ) -> LeafEvidence:
     """Return the evidence to fit some leaves on. Its rows are distinct, and sorted by weight.
 
@@ -70,13 +72,27 @@ def observe(
                 patterns, statistics[j] = _pooled(leaf, x, weights, pool)
             codes[j] = np.append(MISSING, patterns)[index]
     weights = table.weights
-    if table.values and (pool or not statistics):
+    if merge := merge and bool(table.values) and (pool or not statistics):
         merged = Table(codes, table.n_levels, {}, weights).patterns()[0]
         codes, weights = merged.codes, merged.weights
     rows = np.argsort(weights, kind="stable")
     sizes = [leaves[j].size if j in leaves else n for j, n in enumerate(table.n_levels.tolist())]
     kinds = {j: (leaf.kind, leaf.constants, type(leaf)) for j, leaf in leaves.items() if leaf.kind}
-    return _lay_out(codes[:, rows], weights[rows], sizes, statistics, kinds, base)
+    evidence = _lay_out(codes[:, rows], weights[rows], sizes, statistics, kinds, base)
+    return evidence if merge else replace(evidence, rows=rows)
+
+
+def with_given(evidence: LeafEvidence, log_densities: Mapping[int, np.ndarray]) -> LeafEvidence:
+    """Add leaves that are copies of their latents, with a log-density for each state and row."""
+    n_rows, sources = len(evidence.weights), dict(evidence.sources)
+    parts, end = [evidence.values], len(evidence.values)
+    for node, own in log_densities.items():
+        no_prior, planes = np.zeros(HEADER + len(own)), to_planes(np.pad(own, ((0, 0), (1, 0))))
+        sources[node] = Source(len(evidence.index), n_rows + 1, end + len(no_prior), 1, GIVEN, end)
+        parts += [no_prior, planes]
+        end += len(no_prior) + len(planes)
+    index = np.vstack([evidence.index, np.arange(1, n_rows + 1, dtype=np.uint32)])
+    return replace(evidence, index=index, values=np.concatenate(parts), sources=sources)
 
 
 def _pooled(

@@ -8,18 +8,21 @@ import numpy as np
 
 from ..._table import Table
 from .._model import _edits
-from .._model._leaves import GIVEN, HEADER, Numeric, distinct, numbers_of
+from .._model._leaves import Numeric, distinct, numbers_of
 from .._model._leaves._numeric import place_splines
 from .._model._tree import Tree
 from ._beliefs import Beliefs
 from ._convergence import Convergence, converge
-from ._evidence import observe
-from ._layout import to_planes
+from ._evidence import observe, with_given
 
 # EM cannot leave a probability of zero, so a start is moved this far towards independence.
 _LOOSEN = 0.02
 # The step of a central difference, and the gain for each row at which EM has resolved it.
 _TILT, _TILT_TOL = 0.01, 1e-12
+# To find one more state, each is split this many times, and a split gets a short EM before the
+# best one goes on. EM ends at this gain in the whole log-likelihood.
+_SPLITS, _SHORT_ITERATIONS, _SHORT_TOL, _GAIN = 2, 100, 1e-6, 1e-5
+_RANDOM_STARTS = 10
 
 
 def loosened(tree: Tree) -> Tree:
@@ -61,40 +64,55 @@ def covering(tree: Tree, table: Table) -> Tree:
     return wider
 
 
+def gain_of_a_state(tree: Tree, table: Table, latent: int, until: Convergence, seed: int) -> float:
+    """Return the log-likelihood that one more state gains, with both models fitted to the rows."""
+    start, rng = loosened(covering(tree, table)), np.random.default_rng(seed)
+    evidence, size = observe(table, start.leaves), start.sizes[latent]
+    until = until._replace(tol=max(until.tol, _GAIN / table.weights.sum()))
+    short = until._replace(tol=_SHORT_TOL, max_iter=_SHORT_ITERATIONS)
+    # Random tables throughout a tree would forget the other latents.
+    n_starts = _RANDOM_STARTS * (len(start.latents) == 1)
+    fewer = converge(start, evidence, until, n_starts * (size > 1), seed)
+    splits = (
+        converge(with_split_state(fewer.tree, latent, state, rng), evidence, short)
+        for state in list(range(size)) * _SPLITS
+    )
+    best = max(splits, key=lambda split: split.log_likelihood)
+    more = converge(best.tree, evidence, until, n_starts, seed)
+    return max(more.log_likelihood - fewer.log_likelihood, 0.0)
+
+
 def influence_through_fit(
-    tree: Tree, table: Table, latent: int, groups: np.ndarray, until: Convergence
+    tree: Tree, table: Table, latent: int, amounts: np.ndarray, until: Convergence
 ) -> np.ndarray:
-    """Return how each row, by moving the parameters, moves each state's count in each group.
+    """Return how each row, by moving the parameters, moves each state's part of some totals.
 
-    ``groups`` numbers the rows from 0 to the number of states, or is -1, and a count is a sum of
-    posteriors. The result, of shape (states, groups, rows), is the derivative by the row's weight.
+    A total adds up one line of ``amounts`` over the weighted rows, and posteriors share it among
+    the states. The result, of shape (states, totals, rows), is the derivative by the row's weight.
 
-    That is ``gradient(count) @ inverse(information) @ score(row)``. To add a little of the count to
+    That is ``gradient(part) @ inverse(information) @ score(row)``. To add a little of the part to
     the log-likelihood moves its maximum along the product of the first two, and the row's
     log-probability then changes by the whole. So EM finds it for every family of leaf, with no
-    matrix of parameters. The count is added by one more leaf, whose log-densities are given.
+    matrix of parameters. The part is added by one more leaf, whose log-densities are given.
     """
     size, tilt = tree.sizes[latent], max(tree.sizes) + 1
-    codes, n_levels = np.vstack([table.codes, groups]), np.append(table.n_levels, size)
-    evidence = observe(replace(table, codes=codes, n_levels=n_levels), tree.leaves)
-    sources, end = dict(evidence.sources), len(evidence.values)
-    no_prior = np.zeros(HEADER + size)
-    source = sources.pop(table.n_columns)
-    sources[tilt] = source._replace(kind=GIVEN, constants=end, start=end + len(no_prior))
+    evidence = observe(table, tree.leaves, merge=False)
     start, until = tree.copy(), until._replace(tol=_TILT_TOL)
     start.join(latent, tilt, np.diag(tree.marginal(latent)))
 
-    def log_probability(state: int, group: int, step: float) -> np.ndarray:
-        log_densities = np.ones((size, size + 1))
-        log_densities[state, group + 1] += step
-        values = np.concatenate([evidence.values, no_prior, to_planes(log_densities)])
-        moved = converge(start, replace(evidence, values=values, sources=sources), until).tree
+    def log_probability(state: int, tilts: np.ndarray) -> np.ndarray:
+        tilted = with_given(evidence, {tilt: np.outer(np.arange(size) == state, tilts)})
+        moved = converge(start, tilted, until).tree
         del moved.joints[latent][tilt], moved.joints[tilt], moved.sizes[tilt]
         return Beliefs.about(moved, table).log_probability
 
-    influence = np.zeros((size, size, table.n_rows))
-    for state, group in np.ndindex(size - 1, size):
-        up, down = (log_probability(state, group, step) for step in (_TILT, -_TILT))
-        influence[state, group] = (up - down) / (2 * _TILT)
-    influence[-1] = -influence.sum(axis=0)  # A group's counts add up to its size.
+    influence = np.zeros((size, len(amounts), table.n_rows))
+    for state, total in np.ndindex(size - 1, len(amounts)):
+        if not amounts[total].any():
+            continue
+        step = _TILT / abs(amounts[total]).max()
+        tilts = step * amounts[total, evidence.rows]
+        change = log_probability(state, tilts) - log_probability(state, -tilts)
+        influence[state, total] = change / (2 * step)
+    influence[-1] = -influence.sum(axis=0)  # The parts add up to the total.
     return influence

@@ -95,6 +95,13 @@ class Tree:
         joint = self.joints[given][node]
         return joint / joint.sum(axis=1, keepdims=True)
 
+    def conditionals(self, given: int) -> dict[int, np.ndarray]:
+        """Return P(node | given) for every node, by composing the tables along the way."""
+        tables = {given: np.eye(self.sizes[given])}
+        for parent, child in self.walk(given):
+            tables[child] = tables[parent] @ self.conditional(parent, child)
+        return tables
+
     def dimension(self) -> int:
         """Return the number of free parameters, which is the same for every root."""
         sizes, dimension = self.sizes, 0

@@ -37,19 +37,23 @@ def choose_leaves(
     """Return the tree with every leaf changed that gains by it, or None if none does."""
     beliefs, new, leaves = Beliefs.about(tree, table), tree.copy(), dict(tree.leaves)
     for j, (column, options) in choices.items():
-        (latent,), leaf, rows = tree.joints[j], leaves[j], np.flatnonzero(column.index)
-        cells, weights = column.index[rows].astype(np.intp) - 1, table.weights[rows]
-        posterior = beliefs.posteriors[latent].take(rows, axis=1)
-        counts = np.array([np.bincount(cells, p * weights, column.size) for p in posterior])
+        (latent,), leaf = tree.joints[j], leaves[j]
+        near = _neighbourhood(column, table, beliefs.posteriors[latent])
         own = leaf.log_density(tree.conditional(latent, j), leaf.cells(column))
-        cavity = posterior / _relative(own).take(cells, axis=1)
-        near = _Neighbourhood(column, cells, weights, cavity, counts)
+        near = near._replace(cavity=near.cavity / _relative(own).take(near.cells, axis=1))
         score, best, conditional = _best(near, options, settings)
         if best is not leaf and score > _judge(near, leaf, settings)[0] + settings.min_gain:
             leaves[j] = best
             new.join(latent, j, tree.marginal(latent)[:, None] * conditional)
     new.leaves = leaves
     return None if leaves == tree.leaves else new
+
+
+def leaf_given(
+    posteriors: np.ndarray, table: Table, choice: Choice, settings: ClimbSettings
+) -> tuple[Leaf, np.ndarray]:
+    """Return the best leaf, and its table, for a column that has no part in the posteriors."""
+    return _best(_neighbourhood(choice.column, table, posteriors), choice.leaves, settings)[1:]
 
 
 class _Neighbourhood(NamedTuple):
@@ -60,6 +64,14 @@ class _Neighbourhood(NamedTuple):
     weights: np.ndarray
     cavity: np.ndarray
     counts: np.ndarray
+
+
+def _neighbourhood(column: TrainingColumn, table: Table, posteriors: np.ndarray) -> _Neighbourhood:
+    rows = np.flatnonzero(column.index)
+    cells, weights = column.index[rows].astype(np.intp) - 1, table.weights[rows]
+    posteriors = posteriors.take(rows, axis=1)
+    counts = np.array([np.bincount(cells, p * weights, column.size) for p in posteriors])
+    return _Neighbourhood(column, cells, weights, posteriors, counts)
 
 
 def _relative(log_density: np.ndarray) -> np.ndarray:

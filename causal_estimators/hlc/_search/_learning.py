@@ -12,14 +12,15 @@ import numpy as np
 
 from ..._runtime import Workers
 from ..._table import Table
+from .._fitting._beliefs import Beliefs
 from .._fitting._convergence import Convergence, Solution, converge
 from .._fitting._evidence import observe
-from .._model._leaves import Leaf
+from .._model._leaves import FreeTable, Leaf, blanked
 from .._model._tree import Tree, bic
 from . import _constants as tuned
 from ._classifier import blended_rows, tune_classifier
 from ._climb import Climber
-from ._families import Choice, choose_leaves, first_leaves
+from ._families import Choice, choose_leaves, first_leaves, leaf_given
 from ._kicks import kick_repeatedly
 from ._settings import ClimbSettings, Fitted
 from ._site import Rules
@@ -41,7 +42,8 @@ class Plan:
 
     ``edges`` run from the root down and give a first tree; None leaves that to the data.
     ``choices`` has the leaves that each column may have. With a
-    ``conditional_weight``, the last column is the class.
+    ``conditional_weight``, the last column is the class. The ``derived`` columns are functions of
+    these sources, and the search takes them for constants.
     """
 
     edges: Sequence[tuple[int, int]] | None
@@ -51,21 +53,15 @@ class Plan:
     effort: float
     conditional_weight: float
     until: Convergence
+    derived: dict[int, int]
 
 
 def learn(
     table: Table, plan: Plan, seeds: Sequence[int], n_jobs: int | None, show: Callable[[Step], None]
 ) -> tuple[Solution, list[Step]]:
     """Return the best tree of one search for each seed, and its steps. Rows must be distinct."""
-    n_rows = float(table.weights.sum())
-    settings = ClimbSettings(
-        plan.rules,
-        penalty=max(math.log(n_rows), 1) / 2,
-        smoothing=plan.until.smoothing,
-        n_candidates=plan.n_candidates,
-        min_gain=tuned.MIN_GAIN * max(1, n_rows / 10_000),
-        deadline=plan.until.deadline,
-    )
+    settings = _settings(table, plan)
+    table, plan = _without_derived(table, plan)
     if len(seeds) == 1:
         n_jobs = n_jobs if table.codes.size >= tuned.WORTH_PROCESSES else 1
         runs = [_Run(table, plan, settings, seeds[0], n_jobs, show).solve()]
@@ -89,6 +85,43 @@ def learn(
         blended = converge(tree, observe(rows, leaves), plan.until)
         best = blended if math.isfinite(blended.log_likelihood) else best
     return best._replace(tree=_with_constants(best.tree, table)), steps
+
+
+def _settings(table: Table, plan: Plan) -> ClimbSettings:
+    n_rows = float(table.weights.sum())
+    return ClimbSettings(
+        plan.rules,
+        penalty=max(math.log(n_rows), 1) / 2,
+        smoothing=plan.until.smoothing,
+        n_candidates=plan.n_candidates,
+        min_gain=tuned.MIN_GAIN * max(1, n_rows / 10_000),
+        deadline=plan.until.deadline,
+    )
+
+
+def _without_derived(table: Table, plan: Plan) -> tuple[Table, Plan]:
+    table, choices = blanked(table, list(plan.derived)), list(plan.choices)
+    n_levels = table.n_levels.copy()
+    for j in plan.derived:
+        n_levels[j], choices[j] = 1, choices[j]._replace(leaves=[FreeTable(1)])
+        table.values.pop(j, None)
+    return replace(table, n_levels=n_levels), replace(plan, choices=choices)
+
+
+def with_derived(tree: Tree, table: Table, plan: Plan) -> Tree:
+    """Give each derived column its leaf, beside its source if the shape is not the user's."""
+    if not plan.derived:
+        return tree
+    posteriors = Beliefs.about(tree, _without_derived(table, plan)[0]).posteriors
+    tree, settings = tree.copy(), _settings(table, plan)
+    tree.leaves = leaves = dict(tree.leaves)
+    for j, source in plan.derived.items():
+        (present,), (latent,) = tree.joints[j], tree.joints[source if plan.rules.topology else j]
+        leaves[j], conditional = leaf_given(posteriors[latent], table, plan.choices[j], settings)
+        joint = tree.marginal(latent)[:, None] * conditional
+        tree.cut(present, j)
+        tree.join(latent, j, joint)
+    return tree
 
 
 def _restart(shared: tuple[Table, Plan, ClimbSettings], seed: int) -> tuple[Solution, list[Step]]:

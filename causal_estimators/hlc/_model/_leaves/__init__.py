@@ -6,7 +6,7 @@ from dataclasses import fields
 from typing import Any
 
 from ._base import GIVEN, LEAST_LOG, ORDINAL, SMALLEST, Leaf, mixed
-from ._column import TrainingColumn, distinct, holds_numbers, numbers_of
+from ._column import TrainingColumn, blanked, distinct, holds_numbers, numbers_of
 from ._count import Count
 from ._gaussian import GaussianLeaf
 from ._numeric import HEADER, Numeric
@@ -22,9 +22,11 @@ __all__ = [
     "SMALLEST",
     "Binned",
     "FreeTable",
+    "GaussianLeaf",
     "Leaf",
     "Numeric",
     "TrainingColumn",
+    "blanked",
     "distinct",
     "holds_numbers",
     "leaf_from_state",

@@ -74,7 +74,7 @@ class Leaf:
         return table
 
     def moments(self, table: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
-        """Return the mean and the variance in each state, if the cells are numbers."""
+        """Return the mean and the standard deviation in each state, if the cells are numbers."""
         return None
 
     def quantile(self, row: np.ndarray, chances: np.ndarray) -> np.ndarray:
@@ -99,9 +99,10 @@ def as_distributions(counts: np.ndarray) -> np.ndarray:
 
 
 def mixed(
-    chances: np.ndarray, means: np.ndarray, variances: np.ndarray | float
+    chances: np.ndarray, means: np.ndarray, spreads: np.ndarray | float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the mean and variance of the mixture in each row of ``chances``."""
+    """Return the mean and standard deviation of the mixture in each row of ``chances``."""
     mean = (chances * means).sum(axis=1)
-    with np.errstate(over="ignore"):
-        return mean, (chances * (variances + (means - mean[:, None]) ** 2)).sum(axis=1)
+    # By hypot, since the squares of very large or small numbers are not floats.
+    distances = np.hypot(spreads, means - mean[:, None])
+    return mean, np.hypot.reduce(np.sqrt(chances) * distances, axis=1)

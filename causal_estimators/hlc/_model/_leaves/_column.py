@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 from scipy.special import rel_entr
 
-from ...._table import Schema, Table
+from ...._table import MISSING, Schema, Table
 
 # Up to this many heaps are point masses. More of them are a sign of rounding.
 _MAX_ATOMS = 4
@@ -26,6 +27,14 @@ def numbers_of(table: Table, column: int) -> np.ndarray:
     if column in table.values:
         return table.values[column]
     return np.append(table.scores[column], np.nan)[table.codes[column]]
+
+
+def blanked(table: Table, cells: list[int] | np.ndarray) -> Table:
+    """Return the table with gaps in some columns, or in a mask of the shape of its codes."""
+    codes = table.codes.copy()
+    codes[cells] = MISSING
+    values = {j: np.where(codes[j] == MISSING, np.nan, x) for j, x in table.values.items()}
+    return replace(table, codes=codes, values=values)
 
 
 def distinct(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -119,7 +119,7 @@ class Count(Numeric):
     def _moments(self, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         mean, kept, _, _ = self._parameters(table)[..., 0]
         variance = (mean + (1 + self.shape) * mean**2) / kept - (mean / kept) ** 2
-        return mean / kept, variance.clip(0)
+        return mean / kept, np.sqrt(variance.clip(0))
 
     def _quantile(self, table: np.ndarray, chances: np.ndarray) -> np.ndarray:
         uncut, kept = self._uncut(table)

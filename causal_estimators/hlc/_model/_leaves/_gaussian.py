@@ -96,12 +96,13 @@ class GaussianLeaf(Numeric):
     def log_base(self, x: np.ndarray) -> np.ndarray:
         return np.where(np.isin(x, self.atoms), -math.log(self.step or 1), self.scale.log_slope(x))
 
-    def _parameters(self, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def parameters(self, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return each state's mean and standard deviation on the scale, as columns."""
         _, mean, variance = np.array([_parameters(self.constants, np.array(r)) for r in table]).T
         return mean[:, None], np.sqrt(variance)[:, None]
 
     def _log_density(self, table: np.ndarray, x: np.ndarray) -> np.ndarray:
-        mean, spread = self._parameters(table)
+        mean, spread = self.parameters(table)
         density = -(((self.scale(x) - mean) / spread) ** 2) / 2 + self.scale.log_slope(x)
         density -= np.log(spread * math.sqrt(2 * math.pi))
         if not self.is_whole:
@@ -115,14 +116,14 @@ class GaussianLeaf(Numeric):
         )
 
     def _cdf(self, table: np.ndarray, x: np.ndarray) -> np.ndarray:
-        mean, spread = self._parameters(table)
+        mean, spread = self.parameters(table)
         return ndtr((self.scale(x) - mean) / spread)
 
     def _moments(self, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        mean, spread = self._parameters(table)
+        mean, spread = self.parameters(table)
         return mixed(_WEIGHTS / _WEIGHTS.sum(), self.scale.inverse(mean + spread * _POINTS), 0.0)
 
     def _quantile(self, table: np.ndarray, chances: np.ndarray) -> np.ndarray:
-        mean, spread = self._parameters(table)
+        mean, spread = self.parameters(table)
         cells = self.scale.inverse(mean + spread * ndtri(chances))[0]
         return cells.round() if self.is_whole else cells

@@ -90,9 +90,9 @@ class Numeric(Leaf):
         return as_distributions(np.diff(below, prepend=0, append=1).clip(0))[:, self.shown_order]
 
     def moments(self, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        (mean, variance), atoms = self._moments(table), np.tile(self.atoms, (len(table), 1))
-        variances = np.column_stack([0 * atoms, variance])
-        return mixed(self._parts(table), np.column_stack([atoms, mean]), variances)
+        (mean, spread), atoms = self._moments(table), np.tile(self.atoms, (len(table), 1))
+        spreads = np.column_stack([0 * atoms, spread])
+        return mixed(self._parts(table), np.column_stack([atoms, mean]), spreads)
 
     def quantile(self, row: np.ndarray, chances: np.ndarray) -> np.ndarray:
         ends = np.append(0, row[: len(self.atoms)].cumsum())

@@ -42,18 +42,17 @@ class FreeTable(Leaf):
 
 @dataclass(frozen=True, eq=False)
 class Binned(FreeTable):
-    """A table over the bins of a continuous column, each with its mean and variance.
+    """A table over the bins of a continuous column, each with its mean and standard deviation.
 
     Within a bin, the ``atoms`` have their shares, and the rest is spread evenly; in the two outer
-    bins it falls off exponentially, with mean distances ``tails``. A model that was saved in
-    format 1 has no tails, and scores the bin itself.
+    bins it falls off exponentially, with mean distances ``tails``.
     """
 
     reads_numbers = True
     cuts: np.ndarray
     means: np.ndarray
-    variances: np.ndarray
-    tails: np.ndarray | None
+    spreads: np.ndarray
+    tails: np.ndarray
     step: float
     atoms: np.ndarray
     atom_shares: np.ndarray
@@ -65,22 +64,20 @@ class Binned(FreeTable):
         bins, is_atom = np.searchsorted(cuts, x), np.isin(x, atoms)
         mass = np.bincount(bins, w, len(cuts) + 1)
         means = np.bincount(bins, w / mass[bins] * x, len(mass))
-        with np.errstate(over="ignore"):
-            variances = np.bincount(bins, w / mass[bins] * (x - means[bins]) ** 2, len(mass))
+        spreads = np.zeros(len(mass))
+        np.hypot.at(spreads, bins, np.sqrt(w / mass[bins]) * (x - means[bins]))
         ends, tails = _ends(cuts, column.step == 1), []
         for outer, distances in ((0, ends[0] - x), (len(cuts), x - ends[-1])):
             # One imaginary row keeps a bin of tied values from having no tail.
             weights = np.append(w * (bins == outer) * ~is_atom, 1.0)
             tails.append((weights / weights.sum() * np.append(distances, column.resolution)).sum())
         shares = w[is_atom] / (mass[bins[is_atom]] + 1)
-        return cls(len(mass), cuts, means, variances, np.array(tails), column.step, atoms, shares)
+        return cls(len(mass), cuts, means, spreads, np.array(tails), column.step, atoms, shares)
 
     def codes(self, x: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.cuts, x)
 
     def log_base(self, x: np.ndarray) -> np.ndarray:
-        if self.tails is None:
-            return np.zeros(len(x))
         bins, ends = self.codes(x), _ends(self.cuts, self.step == 1)
         widths = np.maximum(np.diff(ends), np.spacing(abs(ends[1:])))
         base = -np.log(np.concatenate([self.tails[:1], widths, self.tails[1:]]))[bins]
@@ -98,7 +95,7 @@ class Binned(FreeTable):
         return base
 
     def moments(self, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return mixed(table, self.means, self.variances)
+        return mixed(table, self.means, self.spreads)
 
     def quantile(self, row: np.ndarray, chances: np.ndarray) -> np.ndarray:
         return self.means[super().quantile(row, chances)]

@@ -1,0 +1,182 @@
+"""All that the functions of ``inspection`` may ask of a fitted tree."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from .._table import MISSING, Schema, Table, listed
+from ._answers._model import Model
+from ._estimator import HLCEstimator
+from ._fitting._convergence import Convergence, converge
+from ._fitting._evidence import observe
+from ._fitting._refitting import gain_of_a_state, influence_through_fit, loosened
+from ._model._leaves import Binned, FreeTable, GaussianLeaf, Numeric, blanked, numbers_of
+from ._model._tree import Tree
+from ._search._learning import MAX_CELLS
+from ._structure import read_size
+
+__all__ = ["MAX_CELLS", "FittedLatent", "FittedTree", "blanked", "read_rows", "read_size"]
+
+
+def read_rows(estimator: HLCEstimator, X: Any, sample_weight: Any) -> Table:
+    """Return every row of X, as a fitted model reads it."""
+    if not isinstance(estimator, HLCEstimator):
+        raise TypeError(f"model must be a fitted HLCEstimator, got {estimator!r}.")
+    check_is_fitted(estimator)
+    if estimator._weighted and sample_weight is None:
+        raise ValueError("The model was fitted with weights. Pass them again as sample_weight.")
+    table = estimator._rows(X, None, sample_weight).table
+    if not table.without_empty_rows().n_rows:
+        raise ValueError("X has no rows with a usable value.")
+    return table
+
+
+@dataclass(frozen=True)
+class FittedTree:
+    """A fitted model whose columns are numbered, and whose rows are encoded."""
+
+    schema: Schema
+    _model: Model
+
+    @staticmethod
+    def of(estimator: HLCEstimator) -> FittedTree:
+        return FittedTree(estimator._schema, estimator._model)
+
+    @cached_property
+    def _shown(self) -> Tree:
+        return self._model.shown().tree()
+
+    @property
+    def columns(self) -> list[int]:
+        """The columns of X that vary, and are no function of another."""
+        features = (j for j in range(self.schema.n_features) if j not in self._model.derived)
+        return [j for j in features if self._shown.sizes[j] > 1]
+
+    def is_free(self, column: int) -> bool:
+        """Say whether a column's leaf is a free table, over categories or over bins."""
+        return self._model.leaves[column].family == "table"
+
+    def has_levels(self, column: int) -> bool:
+        """Say whether a column's leaf is a table, free or ordinal, over its own categories."""
+        return not self._model.leaves[column].reads_numbers
+
+    def log_probability(self, table: Table) -> np.ndarray:
+        return self._model.log_probability(table)
+
+    def shown_codes(self, table: Table, column: int) -> np.ndarray:
+        """Return each row's level or bin, as `joints` numbers them."""
+        leaf = self._model.leaves[column]
+        if not isinstance(leaf, Binned | Numeric):
+            return table.codes[column].astype(np.intp)
+        numbers = numbers_of(table, column)
+        codes = np.searchsorted(leaf.cuts, numbers)
+        if isinstance(leaf, Numeric):
+            codes = leaf.shown_order.argsort()[codes]
+        return np.where(np.isnan(numbers), MISSING, codes)
+
+    def joints(self, column: int) -> dict[int, np.ndarray]:
+        """Return the joint distribution of a column's levels or bins with those of each other."""
+        marginal, given = self._shown.marginal(column), self._shown.conditionals(column)
+        return {j: marginal[:, None] * table for j, table in given.items()}
+
+    def surprises(self, table: Table, without: int) -> dict[int, np.ndarray]:
+        """Return how far each number lies from its mean, given its row ``without`` one column.
+
+        That is on its leaf's own scale, for the columns whose leaves read numbers. A gap gets 0.
+        """
+        model, found = self._model, {}
+        posteriors = model.posteriors(blanked(table, [without]), model.latents)
+        for j, leaf in model.leaves.items():
+            if moments := leaf.moments(model.tables[j]):
+                x, means = numbers_of(table, j), moments[0]
+                if isinstance(leaf, GaussianLeaf):
+                    x = leaf.position(np.where(np.isin(x, leaf.atoms), np.nan, x))
+                    means = leaf.parameters(model.tables[j])[0][:, 0]
+                distances = np.nan_to_num(x - posteriors[model.parents[j]] @ means)
+                found[j] = distances / (abs(distances).max() or 1.0)
+        return found
+
+    def simulate(self, like: Table, seed: int) -> Table:
+        """Return the distinct rows of a sample, with the size and the gaps of a table."""
+        ends = like.weights.cumsum()
+        n_rows = max(round(ends[-1]), 1)
+        originals = ends.searchsorted((np.arange(n_rows) + 0.5) * ends[-1] / n_rows)
+        drawn = self._model.simulate(n_rows, np.random.RandomState(seed), like.scores)
+        return blanked(drawn, (like.codes == MISSING)[:, originals]).patterns()[0]
+
+
+@dataclass(frozen=True)
+class FittedLatent(FittedTree):
+    """A fitted model, with the latent that is studied."""
+
+    name: str
+    mean_doubt: float  # The mean entropy of its posteriors in the training rows.
+    _node: int
+    _until: Convergence
+
+    @staticmethod
+    def find(estimator: HLCEstimator, name: str | None) -> FittedLatent:
+        """Return the latent that the user names, or the only one."""
+        known, model = estimator.tree_.latents, estimator._model
+        if name is None and len(known) > 1:
+            raise ValueError(
+                f"The model has several latents, so latent must name one: {listed(known)}."
+            )
+        if name is not None and name not in known:
+            raise ValueError(f"There is no latent named {name!r}, only {listed(known)}.")
+        i = 0 if name is None else known.index(name)
+        until = Convergence(
+            float(estimator.smoothing), float(estimator.tol), int(estimator.max_iter)
+        )
+        return FittedLatent(
+            estimator._schema, model, known[i], estimator._doubts[i], model.latents[i], until
+        )
+
+    @property
+    def shares(self) -> np.ndarray:
+        return self._model.tree().marginal(self._node)
+
+    @property
+    def far_columns(self) -> list[int]:
+        """The columns that hang on other latents."""
+        return [j for j in self._model.leaves if self._model.parents[j] != self._node]
+
+    def posteriors(self, table: Table) -> np.ndarray:
+        return self._model.posteriors(table, [self._node])[self._node]
+
+    def profile(self) -> dict[tuple[str, Any], np.ndarray]:
+        """Return each state's chance of each (column, level) of a free table, or else its mean."""
+        model, schema, found = self._model, self.schema, dict[tuple[str, Any], np.ndarray]()
+        given = model.tree().conditionals(self._node)
+        for j in self.columns:
+            if type(model.leaves[j]) is FreeTable:
+                labels = np.asarray(schema.labels[j]).tolist()
+                found |= {(schema.names[j], labels[c]): given[j][:, c] for c in schema.order(j)}
+            elif moments := model.moments(j, schema.scores.get(j)):
+                found[schema.names[j], None] = given[model.parents[j]] @ moments[0]
+        return found
+
+    def check_refittable(self) -> None:
+        if self.schema.has_target:
+            raise ValueError(
+                "The model was fitted with y, so it cannot be refitted on X alone. Fit it with "
+                f"'{self.schema.names[-1]}' as a column of X, or without it."
+            )
+
+    def refit(self, table: Table) -> tuple[FittedLatent, bool]:
+        """Return the model after EM on some of its rows, and whether EM converged."""
+        start = loosened(self._model.tree())
+        found = converge(start, observe(table, start.leaves), self._until)
+        return replace(self, _model=self._model.with_tables(found.tree)), found.converged
+
+    def gain_of_a_state(self, table: Table, seed: int) -> float:
+        return gain_of_a_state(self._model.tree(), table, self._node, self._until, seed)
+
+    def influence(self, table: Table, amounts: np.ndarray) -> np.ndarray:
+        """Return how each row, through the fit, moves each state's part of some totals."""
+        return influence_through_fit(self._model.tree(), table, self._node, amounts, self._until)

@@ -1,0 +1,39 @@
+"""The saturated model, which gives every possible row a probability of its own."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+
+from .._table import MISSING, Table
+
+_MAX_COMPLETIONS = 1_000_000
+_MAX_ITERATIONS, _TOL = 2000, 1e-4
+
+
+def saturated_log_probability(table: Table) -> np.ndarray:
+    """Return its log-probability of each distinct row; NaN if the gaps can be filled too many ways.
+
+    Gaps are summed out by EM, so that they may depend on the other cells, as in the tree.
+    """
+    n_ways = np.where(table.codes == MISSING, table.n_levels[:, None], 1)
+    if n_ways.prod(axis=0, dtype=float).sum() > table.n_rows + _MAX_COMPLETIONS:
+        return np.full(table.n_rows, np.nan)
+    # Each completion of a row, and the cell that it falls in, built up column by column.
+    rows, cells = np.arange(table.n_rows), np.zeros(table.n_rows, dtype=np.int64)
+    for codes, ways, n_levels in zip(table.codes, n_ways, table.n_levels, strict=True):
+        repeats = ways[rows]
+        fills = np.arange(repeats.sum()) - (repeats.cumsum() - repeats).repeat(repeats)
+        rows = rows.repeat(repeats)
+        cells = pd.factorize(cells.repeat(repeats) * n_levels + np.maximum(codes[rows], fills))[0]
+    covers = csr_array((np.ones(len(rows)), (rows, cells)))
+    shares, chances = table.weights / table.weights.sum(), np.ones(covers.shape[1])
+    best = -np.inf
+    for _ in range(_MAX_ITERATIONS):
+        chances *= (shares / (covers @ chances)) @ covers
+        log_probability = np.log(covers @ chances)
+        before, best = best, table.weights @ log_probability
+        if best - before < _TOL:
+            break
+    return log_probability
