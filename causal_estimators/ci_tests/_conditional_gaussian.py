@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -64,11 +65,15 @@ class _BoundMixed(BoundTest):
         if n_levels[columns].all():
             return self.g_square.run_one(place[x], place[y], place[given].tolist())
 
-        data = self.values, table.weights
         if n_levels[x]:
-            strata, z = stratify(table, columns, labels), np.array(numbers)
-            statistic, dof = association(*data, *strata, z, table.codes[x], table.codes[y])
+            rows, starts = stratify(table, columns, labels)
+            cells = self.values[numbers].T, table.weights, table.codes[x], table.codes[y]
+            statistic = dof = 0.0
+            for stratum in (rows[start:end] for start, end in pairwise(starts)):
+                part, n_free = association(*(each[stratum] for each in cells))
+                statistic, dof = statistic + part, dof + n_free
         else:
+            data = self.values, table.weights
             strata = stratify(table, columns, labels, within=[y] if n_levels[y] else [])
             regression = np.array([*numbers, x] if n_levels[y] else [*numbers, y, x])
             # A continuous column's codes are all 0, so they make one group.

@@ -1,0 +1,61 @@
+"""Multinomial logistic regression."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from scipy import sparse
+from scipy.optimize import minimize
+
+_SOLVER = {"maxiter": 300, "maxls": 50, "ftol": 64 * np.finfo(float).eps}
+
+
+def fit_multinomial(
+    design: np.ndarray | sparse.csr_array,
+    classes: np.ndarray,
+    weights: np.ndarray,
+    margin: np.ndarray,
+    ridge: float,
+    scores: np.ndarray | None = None,
+) -> tuple[np.ndarray, float]:
+    """Return the coefficients, a column for each class, and their penalised log-likelihood.
+
+    The design starts with ones, and the search at ``margin``, the classes' shares. Each class has
+    slopes of its own, unless they have ``scores``: then the slopes are in proportion to those,
+    which is the adjacent-category model.
+    """
+    free = np.eye(len(margin))[1 if len(margin) == 2 else 0 :]
+    tied = free if scores is None else scores[None]
+    transposed, total = design.T, weights.sum()
+    # Arrays have a row for each class, as NumPy is slow along a short last axis.
+    observed = classes.astype(np.intp) * len(classes) + np.arange(len(classes))
+    # The search is in units in which all curvatures at the start are equal.
+    spreads = [each**2 @ margin - (each @ margin) ** 2 for each in (free, tied)]
+    curvature = np.outer(transposed**2 @ weights, spreads[1]).ravel() + ridge
+    units = np.sqrt(total / np.append(total * spreads[0], curvature))
+
+    def unpack(parameters: np.ndarray) -> np.ndarray:
+        coefficients = parameters[len(free) :].reshape(-1, len(tied)) @ tied
+        coefficients[0] += parameters[: len(free)] @ free
+        return coefficients
+
+    def loss(scaled: np.ndarray) -> tuple[float, np.ndarray]:
+        parameters = scaled * units
+        slopes = parameters[len(free) :]
+        logits = np.ascontiguousarray((design @ unpack(parameters)).T)
+        logits -= logits.max(axis=0)
+        excess = np.exp(logits)
+        sums = excess.sum(axis=0)
+        value = weights @ (np.log(sums) - logits.take(observed)) + ridge * slopes @ slopes / 2
+        excess *= weights / sums
+        excess.ravel()[observed] -= weights
+        pull = transposed @ excess.T
+        gradient = np.append(free @ pull[0], (pull @ tied.T).ravel() + ridge * slopes)
+        return value / total, gradient * units / total
+
+    start = np.append(free @ np.log(margin / margin[0]), np.zeros(len(curvature))) / units
+    # The loss is a mean, so this stops within a small part of a standard error.
+    options = _SOLVER | {"gtol": 0.1 / math.sqrt(total)}
+    best = minimize(loss, start, jac=True, method="L-BFGS-B", options=options)
+    return unpack(best.x * units), -best.fun * total
