@@ -10,13 +10,12 @@ two kinds together are nearly collinear.
 
 from __future__ import annotations
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
 
-from .._runtime import bare_jit, jit
+from .._runtime import jit
 from .._table import MISSING, Table
 
 # The forms. Labels have no order, so every form of theirs is the whole block.
@@ -73,6 +72,14 @@ def normal_scores(masses: np.ndarray) -> np.ndarray:
     return ndtri(mid_ranks(masses).clip(1e-15, 1 - 1e-15))
 
 
+def curves(ranks: np.ndarray, scores: np.ndarray) -> list[np.ndarray]:
+    """Return cos(k pi rank) for k = 1, 2, ..., and then the square of the normal score."""
+    cosines: list = [1.0, np.cos(np.pi * ranks)]
+    while len(cosines) <= N_COSINES:
+        cosines.append(2 * cosines[1] * cosines[-1] - cosines[-2])
+    return [*cosines[1:], scores**2]
+
+
 def count_entries(table: Table) -> tuple[np.ndarray, np.ndarray]:
     """Return each column's number of smooth entries, and of all entries."""
     ranked, n_levels = is_ranked(table), table.n_levels
@@ -92,14 +99,20 @@ def make_basis(table: Table, most_entries: int = MAX_ENTRIES) -> Basis:
     width = np.where(n_smooth > 0, [np.ones_like(whole), curve, whole], whole).T.copy()
     smooth = np.zeros((first_smooth[-1], table.n_rows), dtype=np.float32)
     last_mass = np.empty(0)
-    for j in np.flatnonzero(n_smooth).tolist():
+    # Columns without ties have the same ranks, and so share most of the work.
+    for j in sorted(np.flatnonzero(n_smooth).tolist(), key=table.n_levels.__getitem__):
         distinct, mass, index = distinct_values(table, j)
         if mass.any():
-            if not np.array_equal(mass, last_mass):  # Columns without ties have the same ranks.
-                cosines, scores = np.cos(np.pi * mid_ranks(mass)), normal_scores(mass)
-            last_mass = mass
-            out = smooth[first_smooth[j] : first_smooth[j + 1]]
-            _fill_smooth(distinct, mass, cosines, scores, index, out)
+            if not np.array_equal(mass, last_mass):
+                last_mass, scores = mass, normal_scores(mass)
+                entries = np.zeros((N_COSINES + 3, len(mass) + 1), dtype=np.float32)
+                np.stack([scores, *curves(mid_ranks(mass), scores)], out=entries[:-1, :-1])
+            entries[-1, :-1] = _about_the_mean(distinct, mass)
+            index[index < 0] = len(mass)  # The last place is for gaps.
+            # A short block skips the last curves, and one of a single entry skips the value too.
+            kept = [0, *range(1, n_smooth[j] - 1), -1]
+            for k, out in zip(kept, smooth[first_smooth[j] : first_smooth[j + 1]], strict=False):
+                entries[k].take(index, out=out, mode="clip")
     columns, gaps = np.divmod(np.flatnonzero(table.codes == MISSING), table.n_rows)
     first_gap = np.searchsorted(columns, np.arange(table.n_columns + 1))
     codes, weights = (np.require(a, requirements=["C", "W"]) for a in (table.codes, table.weights))
@@ -175,50 +188,22 @@ def distinct_values(table: Table, column: int) -> tuple[np.ndarray, np.ndarray, 
             np.append(places, -1)[table.codes[column]],
         )
     else:
-        values = np.require(table.values[column], requirements=["C", "W"])
-        distinct, index = np.empty(len(values)), np.empty(len(values), dtype=np.int64)
-        distinct = distinct[: _number_values(values, np.argsort(values), distinct, index)]
+        values = table.values[column]
+        order = np.argsort(values)[: np.count_nonzero(table.codes[column] != MISSING)]
+        distinct, index = values.take(order), np.full(len(values), -1)
+        is_new = np.append(True, distinct[1:] != distinct[:-1])[: len(order)]
+        if is_new.all():
+            index[order] = np.arange(len(order))
+        else:
+            distinct, index[order] = distinct[is_new], is_new.cumsum() - 1
     return distinct, np.bincount(index + 1, table.weights, len(distinct) + 1)[1:], index
 
 
-@bare_jit
-def _number_values(
-    values: np.ndarray, order: np.ndarray, distinct: np.ndarray, index: np.ndarray
-) -> int:
-    n = 0
-    for row in order:
-        if not math.isnan(values[row]) and (n == 0 or values[row] != distinct[n - 1]):
-            distinct[n] = values[row]
-            n += 1
-        index[row] = -1 if math.isnan(values[row]) else n - 1
-    return n
-
-
-@bare_jit
-def _fill_smooth(
-    distinct: np.ndarray,
-    mass: np.ndarray,
-    cosines: np.ndarray,
-    scores: np.ndarray,
-    index: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    """Write the normal score, the curves and, last, the value within [-1, 1] about its mean."""
-    mean = total = 0.0
-    for k in range(len(mass)):
-        total += mass[k]
-    for k in range(len(mass)):
-        mean += distinct[k] * (mass[k] / total)
-    unit = max(distinct[-1] / 2 - mean / 2, mean / 2 - distinct[0] / 2, 1e-300)
-    for row in range(len(index)):
-        i = index[row]
-        if i >= 0:
-            before, cosine = 1.0, cosines[i]
-            for k in range(1, len(out) - 1):
-                out[k, row] = cosine if k <= N_COSINES else scores[i] ** 2
-                before, cosine = cosine, 2 * cosines[i] * cosine - before
-            out[len(out) - 1, row] = (distinct[i] / 2 - mean / 2) / unit
-            out[0, row] = scores[i]
+def _about_the_mean(distinct: np.ndarray, mass: np.ndarray) -> np.ndarray:
+    """Return rising values less their mean, within [-1, 1]. Halves cannot overflow."""
+    halves = distinct * 0.5
+    halves -= halves @ (mass * (1 / mass.sum()))
+    return halves * (1 / max(halves[-1], -halves[0], 1e-300))
 
 
 def _gram(basis: Basis) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -12,8 +13,11 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import TableEstimator, check_between, check_flag, check_integer, check_n_jobs
-from .._dependence._families import Family, fit_network
+from .._dependence._families import fit_network
+from .._dependence._network import Network
+from .._dependence._terms import Terms
 from .._runtime import public
+from .._saving import State
 from .._table import Table, select_columns, warn
 from .._table._encoding import check_columns
 from ..graph import PAG, PDAG
@@ -23,6 +27,7 @@ from ._answers._effect import Effect, read_adjustment
 from ._answers._explanation import Explanation, Grounds, explain
 from ._answers._likelihood import log_likelihood
 from ._answers._pgmpy import to_pgmpy
+from ._answers._row_counts import RowCounts
 from ._evidence import Evidence
 from ._migrations import MIGRATIONS
 from ._search import Search, name_order, warn_if_incomplete
@@ -115,13 +120,14 @@ class CombiningStageEstimator(SelectorMixin, TableEstimator):
     _migrations = MIGRATIONS
     _parts: ClassVar = {
         **TableEstimator._parts,
-        "_table": Table,
         "_evidence": Evidence,
         "_grounds": Grounds,
         "_timing": Timing,
+        "_network": Network,
+        "_row_counts": RowCounts,
+        "_saved_rows": Table,  # Only from a file of format 1 or 2.
     }
-    _arrays = ("_chooses_forms",)
-    _derived: ClassVar = ("separating_sets_", "_families")
+    _derived: ClassVar = ("separating_sets_", "_table")
 
     def __init__(
         self,
@@ -205,7 +211,7 @@ class CombiningStageEstimator(SelectorMixin, TableEstimator):
         self.graph_: Any = kind._from_marks(names, found.marks)
         self.adjacency_matrix_ = self.graph_.adjacency_matrix()
         self.n_ci_tests_, self.n_ci_tests_skipped_ = tester.n_tests, tester.n_skipped
-        self._evidence, self._chooses_forms = found.evidence, True
+        self._evidence = found.evidence
         required = {(min(edge), max(edge)) for edge in edges_of(search.knowledge.required)}
         self._grounds = Grounds(
             found.reasons, required, search.knowledge.left_out, tester.short_of_rows
@@ -239,8 +245,28 @@ class CombiningStageEstimator(SelectorMixin, TableEstimator):
         }
 
     @cached_property
-    def _families(self) -> list[Family]:
-        return fit_network(self._table, self.graph_._one_dag(), plain=not self._chooses_forms)
+    def _network(self) -> Network:
+        return fit_network(Terms(self._table), self.graph_._one_dag())
+
+    @cached_property
+    def _row_counts(self) -> RowCounts:
+        return RowCounts.count(self._table, self._evidence, self._grounds.short_of_rows)
+
+    def __getstate__(self) -> State:
+        if "_table" in vars(self):  # The rows are not saved, so what needs them is worked out now.
+            _ = self._network, self._row_counts
+        return super().__getstate__()
+
+    def __copy__(self) -> CombiningStageEstimator:
+        """Unlike a pickle, a copy keeps the rows."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
+    def __deepcopy__(self, memo: dict) -> CombiningStageEstimator:
+        twin = memo[id(self)] = copy.copy(self)
+        vars(twin).update(copy.deepcopy(vars(self), memo))
+        return twin
 
     def _get_support_mask(self) -> np.ndarray:
         check_is_fitted(self)
@@ -281,7 +307,7 @@ class CombiningStageEstimator(SelectorMixin, TableEstimator):
             Finite log-likelihoods.
         """
         table = self._encode(X, y)
-        return log_likelihood(self._families, table, by_group=self._chooses_forms)
+        return log_likelihood(self._network.families, table)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return the mean of :meth:`score_samples`, by which graphs can be compared.
@@ -305,7 +331,7 @@ class CombiningStageEstimator(SelectorMixin, TableEstimator):
         table = self._encode(X, y, sample_weight).without_empty_rows()
         if not table.n_rows:
             return 0.0
-        scores = log_likelihood(self._families, table, by_group=self._chooses_forms)
+        scores = log_likelihood(self._network.families, table)
         return float(np.average(scores, weights=table.weights))
 
     def explain(self, a: str, b: str) -> Explanation:
@@ -322,16 +348,24 @@ class CombiningStageEstimator(SelectorMixin, TableEstimator):
             It prints as plain words, and has fields that a program can read.
         """
         i, j = self._pair(a, b)
-        return explain(self.graph_, self._table, self._evidence, self._grounds, i, j)
+        return explain(self.graph_, self._row_counts, self._evidence, self._grounds, i, j)
 
     def effect(
-        self, cause: str, outcome: str, *, confidence_level: float = 0.95, adjust_for: Any = None
+        self,
+        cause: str,
+        outcome: str,
+        *,
+        confidence_level: float = 0.95,
+        adjust_for: Any = None,
+        X: Any = None,
+        y: Any = None,
+        sample_weight: Any = None,
     ) -> pd.DataFrame:
         """Estimate a total causal effect under each adjustment that the graph allows.
 
         It assumes that the graph is right, and the intervals do not allow for its having been
-        learnt from the same rows. A PAG gives an estimate where it identifies the effect by
-        adjustment, zero where it allows no directed path, and otherwise NaN. See :doc:`/effects`.
+        learnt. A PAG gives an estimate where it identifies the effect by adjustment, zero where it
+        allows no directed path, and otherwise NaN. See :doc:`/effects`.
 
         Parameters
         ----------
@@ -341,6 +375,13 @@ class CombiningStageEstimator(SelectorMixin, TableEstimator):
             The coverage of the intervals.
         adjust_for : list of str, default=None
             The columns to adjust for, in place of the graph's choice.
+        X : frame, array or list of rows, default=None
+            The rows to estimate on, which may be held out. None takes those of ``fit``, which a
+            model that was saved and loaded does not have.
+        y : array-like of shape (n_rows,), default=None
+            The target in the rows of X, if ``fit`` had one.
+        sample_weight : array-like of shape (n_rows,), default=None
+            The frequencies of the rows of X.
 
         Returns
         -------
@@ -354,14 +395,31 @@ class CombiningStageEstimator(SelectorMixin, TableEstimator):
         """
         i, j = self._pair(cause, outcome)
         check_between(confidence_level, "confidence_level", 0, 1)
-        effect = Effect(self._table, self._schema, i, j)
+        table = self._rows(X, y, sample_weight)
+        effect = Effect(table, self._schema, i, j)
         if adjust_for is not None:
-            premise, sets = "given", [read_adjustment(adjust_for, self._table, self._schema, i, j)]
+            premise, sets = "given", [read_adjustment(adjust_for, table, self._schema, i, j)]
         elif isinstance(self.graph_, PAG):
             premise, sets = "pag", [adjust_in_pag(self.graph_._marks, i, j, self._timing)]
         else:
             premise, sets = "pdag", adjust_in_pdag(self.graph_._marks, i, j, self._timing)
         return effect.frame(sets, confidence_level, premise, self.explain(cause, outcome).text)
+
+    def _rows(self, X: Any, y: Any, sample_weight: Any) -> Table:
+        if X is not None:
+            if y is None and self._schema.has_target:
+                raise ValueError(f"Pass y with X: '{self._schema.names[-1]}' is in the graph.")
+            if y is not None and not self._schema.has_target:
+                raise ValueError("The model was fitted without y, so effect takes none.")
+            return self._encode(X, y, sample_weight).without_empty_rows()
+        if y is not None or sample_weight is not None:
+            raise ValueError("y and sample_weight describe the rows of X, so pass X too.")
+        if (table := vars(self).get("_table", vars(self).get("_saved_rows"))) is None:
+            raise ValueError(
+                "A model that was saved, or came from another process, holds no rows. Pass X, "
+                "the rows to estimate on."
+            )
+        return table
 
     def _pair(self, a: str, b: str) -> tuple[int, int]:
         check_is_fitted(self)
@@ -388,4 +446,4 @@ class CombiningStageEstimator(SelectorMixin, TableEstimator):
                 "The network is an approximation: one DAG with the PAG's adjacencies, and no "
                 "hidden causes. Do not read its arrows as causal."
             )
-        return to_pgmpy(self._families, self._schema)
+        return to_pgmpy(self._network, self._schema)

@@ -2,23 +2,50 @@
 
 from __future__ import annotations
 
+import numpy as np
+
+from .._dependence._families import fit_network
+from .._dependence._terms import Terms
 from .._saving import Migrations, State, add_orders
+from .._table import Table
 from ._answers._adjustment import Timing
+from ._answers._row_counts import RowCounts
+from ._evidence import Evidence
 
 
 def _from_format_1(state: State) -> None:
     add_orders(state)
     state["hidden_confounders"] = False
     if "_grounds" in state:
-        # The graph's families had fixed forms, and its explanations did not count rows.
         state["_grounds"] = {**state["_grounds"], "short_of_rows": None}
-        state["_chooses_forms"] = False
+
+
+class _Format2Terms(Terms):
+    """In format 2, each corner of a scale was one of the column's values."""
+
+    def _neighbours(self, column: int, at: np.ndarray, n_distinct: int) -> np.ndarray:
+        return at[:, None]
 
 
 def _from_format_2(state: State) -> None:
-    if "_schema" in state:
-        timing = Timing.read(state["_schema"]["names"], state["tiers"], state["forbidden_edges"])
-        state["_timing"] = timing.to_state()
+    if "_table" in state:
+        _add_answers(state)
+
+
+def _add_answers(state: State) -> None:
+    """Work out from the rows what format 3 holds in their place. The file keeps them too."""
+    state.pop("_chooses_forms", None)
+    state["_saved_rows"] = state.pop("_table")
+    table, evidence = (
+        Table.from_state(state["_saved_rows"]),
+        Evidence.from_state(state["_evidence"]),
+    )
+    short_of_rows = state["_grounds"]["short_of_rows"] or {}
+    state["_grounds"] = {**state["_grounds"], "short_of_rows": short_of_rows}
+    state["_row_counts"] = RowCounts.count(table, evidence, short_of_rows).to_state()
+    state["_network"] = fit_network(_Format2Terms(table), state["graph_"]._one_dag()).to_state()
+    timing = Timing.read(state["_schema"]["names"], state["tiers"], state["forbidden_edges"])
+    state["_timing"] = timing.to_state()
 
 
 MIGRATIONS: Migrations = {1: _from_format_1, 2: _from_format_2}

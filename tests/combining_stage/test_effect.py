@@ -295,3 +295,13 @@ def test_a_constant_cause_and_a_bad_level_are_refused():
         model.effect("c", "y")
     with pytest.raises(ValueError, match="confidence_level"):
         model.effect("x", "y", confidence_level=95)
+
+
+def test_held_out_rows_give_the_estimate_even_if_they_lack_a_level():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.choice([*"abc"], 600), "y": rng.normal(size=600)})
+    held_out = table[300:].query("x != 'b'")
+    frame = given_the_dag(table[:300], [("x", "y")]).effect("x", "y", X=held_out)
+    means = held_out.groupby("x")["y"].mean()
+    np.testing.assert_allclose(frame["effect"], [np.nan, means["c"] - means["a"]])
+    assert "not in these rows" in frame["note"][0]

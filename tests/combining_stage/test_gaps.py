@@ -51,7 +51,7 @@ def test_a_skewed_gap_between_a_label_and_a_child_is_integrated_out(child, error
     table = pd.DataFrame({"g": np.array(list("uvw"))[group], "a": np.exp(a)})
     table["b"] = child(a, rng.normal(size=3000))
     model = CombiningStageEstimator(required_edges=[("g", "a"), ("a", "b")]).fit(table)
-    grid = np.append(np.linspace(-1, 0.01, 5000, endpoint=False), np.geomspace(0.01, 500, 20_000))
+    grid = np.append(np.linspace(-1, 0.01, 5000, endpoint=False), np.geomspace(0.01, 500, 80_000))
     for row in range(3):
         completed = table.iloc[[row] * len(grid)].assign(a=grid)
         expected = np.log(integrate.trapezoid(np.exp(model.score_samples(completed)), grid))

@@ -7,7 +7,7 @@ In ``data``, column 0 is the cause, 1 the outcome and the rest the adjustment; i
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -35,7 +35,7 @@ class Estimate(NamedTuple):
     unmatched: float
 
 
-def _unidentified(n_contrasts: int, n_outcomes: int) -> Estimate:
+def unidentified(n_contrasts: int, n_outcomes: int) -> Estimate:
     unknown = np.full((n_contrasts, n_outcomes), np.nan)
     return Estimate(unknown, unknown, 0.0, 1.0)
 
@@ -48,7 +48,9 @@ class Strata:
         for j in columns:
             stratum = np.unique(stratum * data.n_levels[j] + data.codes[j], return_inverse=True)[1]
         shape = len(levels), stratum.max(initial=0) + 1
-        self.cell = np.argsort(levels)[data.codes[0]] * shape[1] + stratum
+        place = np.zeros(data.n_levels[0], dtype=np.intp)
+        place[levels] = np.arange(len(levels))
+        self.cell = place[data.codes[0]] * shape[1] + stratum
         self.size = np.bincount(self.cell, data.weights, shape[0] * shape[1]).reshape(shape)
         # For each contrast, the share of the rows in each stratum that has both of its levels.
         shares = self.size.sum(axis=0) / (self.size.sum() or 1)
@@ -73,8 +75,8 @@ def by_strata(data: Table, y: np.ndarray, levels: np.ndarray, strata: Strata) ->
     gram = within.T @ (within * weights[:, None])
     inverse, rank = pinvh(gram, atol=DETERMINED * n, return_rank=True) if others else (gram, 0)
     free = n - np.count_nonzero(strata.size)
-    if not n or 0 < rank >= free:
-        return _unidentified(len(levels) - 1, y.shape[1])
+    if 0 < rank >= free:
+        return unidentified(len(levels) - 1, y.shape[1])
     y = y - terms @ (inverse @ (within.T @ (y * weights[:, None])))
     means = to_means @ y
     squares = (y - means[cell]) ** 2 * weights[:, None] * (free / (free - rank) if rank else 1)
@@ -118,7 +120,7 @@ class _Design:
     def of_number(self, column: int, values: np.ndarray) -> np.ndarray:
         if self.forms[column] == LINE:
             return values[:, None]
-        return cast(np.ndarray, self.terms.smooth(column, self.forms[column], values))
+        return self.terms.term(column, self.forms[column]).smooth(values)
 
     def __call__(self, columns: Iterable[int]) -> np.ndarray:
         """Return the centred terms of some columns."""
@@ -133,7 +135,7 @@ class _Design:
 
     def slopes(self) -> np.ndarray:
         """Return the slope of each of a continuous cause's terms about each row."""
-        values, step = self.data.values[0], self.terms.scale(0).spread * _STEP
+        values, step = self.data.values[0], self.terms.scales(0)[0].unit * _STEP
         low, high = ((values + each).clip(values.min(), values.max()) for each in (-step, step))
         return (self.of_number(0, high) - self.of_number(0, low)) / (high - low)[:, None]
 
@@ -165,7 +167,7 @@ def by_regression(data: Table, y: np.ndarray, levels: np.ndarray) -> Estimate:
     is_curved = design.forms.get(0, LINE) != LINE
     n_contrasts = 1 if is_curved else x.shape[1]
     if dof <= 0 or np.linalg.matrix_rank(x / scale, tol=1e-7) < n_contrasts:
-        return _unidentified(n_contrasts, y.shape[1])
+        return unidentified(n_contrasts, y.shape[1])
     influence = np.linalg.pinv(x / scale, rcond=1e-7) / scale[:, None]
     estimate, variance = influence @ y, 0.0
     squares = ((y - x @ estimate) / root) ** 2

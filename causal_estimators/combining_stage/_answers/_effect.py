@@ -14,7 +14,7 @@ from scipy import stats
 from ..._dependence._linear import complete_rows
 from ..._table import MISSING, Schema, Table, listed, warn
 from ._adjustment import Adjustment
-from ._contrasts import Estimate, Strata, by_regression, by_strata
+from ._contrasts import Estimate, Strata, by_regression, by_strata, unidentified
 
 _MAX_UNMATCHED_SHARE = 0.05
 # The p-value below which a column is taken to go with the cause.
@@ -58,8 +58,8 @@ _PREMISES = {
 _ASSUMPTIONS = (
     "Cells are missing completely at random. Every level of the cause occurs in every stratum of "
     "the adjustment. Where the cause or an adjusting column is continuous, the outcome's mean is "
-    "a sum of lines or curves. The intervals do not allow for the graph having been learnt from "
-    "the same rows."
+    "a sum of lines or curves. The intervals do not allow for the graph having been learnt, "
+    "from the same rows or from others."
 )
 
 
@@ -197,15 +197,24 @@ class Effect:
             y = data.values[1][:, None]
         else:
             y = (data.codes[1][:, None] == self.outcome_codes).astype(float)
-        found, notes = _contrast(data, y, self.cause_codes)
-        effect, error = np.ldexp(found[:2], powers.get(1, 0) - powers.get(0, 0))
+        # A level that these rows lack has no estimate, and leaves the others theirs.
+        seen = np.isin(self.cause_codes, data.codes[0])
+        contrasts = seen if 0 in data.values else seen[1:]
+        unknown = unidentified(len(contrasts), y.shape[1])
+        if not (seen[0] and contrasts.any()):
+            return unknown, []
+        found, notes = _contrast(data, y, self.cause_codes[seen])
+        effect, error = figures = np.array(unknown[:2])
+        figures[:, contrasts] = np.ldexp(found[:2], powers.get(1, 0) - powers.get(0, 0))
+        if not seen.all():
+            notes.append("Some levels of the cause are not in these rows.")
         return found._replace(effect=effect, error=error), notes
 
 
 def _contrast(data: Table, y: np.ndarray, levels: np.ndarray) -> tuple[Estimate, list[str]]:
     """Compare within the strata of the categorical columns if they are full enough; or regress."""
     categorical = [j for j in range(2, data.n_columns) if j not in data.values]
-    if 0 in data.values or not data.n_rows or (data.n_columns > 2 and not categorical):
+    if 0 in data.values or (data.n_columns > 2 and not categorical):
         return by_regression(data, y, levels), []
     strata = Strata(data, levels, categorical)
     if strata.unmatched:

@@ -5,16 +5,16 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-from ..._dependence._linear import complete_rows
 from ..._runtime import public
 from ..._saving import State
-from ..._table import Table, listed
+from ..._table import listed
 from ...ci_tests._base import NO_ANSWER, UNINFORMATIVE
 from ...graph import PAG, PDAG
 from ...graph._marks import ARROW, CIRCLE, TAIL
 from ...graph._pag import written
 from .._evidence import UNTESTED, Evidence
 from .._orientation._state import Reason
+from ._row_counts import RowCounts
 
 # {a} and {b} are the ends, cause first; the numbers are the nodes that the reason involves.
 _DIRECTIONS = {
@@ -138,14 +138,13 @@ class Grounds:
 
     The pairs in ``reasons`` and ``required`` have the lower number first, except that a PAG's
     ``reasons[a, b]`` is that of the mark at b. ``left_out`` is as in ``Knowledge``, and
-    ``short_of_rows`` as in ``Tester``; it is None for a model of format 1, whose explanations do
-    not speak of rows.
+    ``short_of_rows`` as in ``Tester``.
     """
 
     reasons: dict[tuple[int, int], Reason]
     required: set[tuple[int, int]]
     left_out: dict[int, int | None]
-    short_of_rows: dict[tuple[int, int], tuple[int, ...]] | None
+    short_of_rows: dict[tuple[int, int], tuple[int, ...]]
 
     def to_state(self) -> State:
         return {
@@ -160,12 +159,8 @@ class Grounds:
         return cls(state["reasons"], state["required"], state["aside"], state["short_of_rows"])
 
 
-def _rows(table: Table, *columns: int) -> float:
-    return float(table.weights @ complete_rows(table, columns))
-
-
 def explain(
-    graph: PDAG | PAG, table: Table, evidence: Evidence, grounds: Grounds, i: int, j: int
+    graph: PDAG | PAG, rows: RowCounts, evidence: Evidence, grounds: Grounds, i: int, j: int
 ) -> Explanation:
     marks, pair = graph._marks, (min(i, j), max(i, j))
     quoted = [f"'{name}'" for name in graph.nodes]
@@ -189,8 +184,8 @@ def explain(
         shown = f"p = {p_value:.3g}" if p_value > 1e-300 else "p < 1e-300"
         if evidence.log_p[pair] == NO_ANSWER:
             p_value, informative, shown = math.nan, None, "but the test gave NaN"
-        n_rows = _rows(table, *pair, *evidence.given(i, j))
-        if grounds.short_of_rows is not None and n_rows < _rows(table):
+        n_rows = rows(*pair, *evidence.given(i, j))
+        if n_rows < rows() * (1 - 1e-12):
             shown += f", on the {n_rows:,.0f} rows that gaps left"
         details["test"] = f"given {listed(given, len(given)) or 'nothing'} ({shown})"
         if evidence.separated[pair]:
@@ -218,11 +213,11 @@ def explain(
             "That test was uninformative: in the rows that it had, one of the two did not vary "
             "once the rest was fixed."
         )
-    if reason == "dependent" and (short := (grounds.short_of_rows or {}).get(pair)):
+    if reason == "dependent" and (short := grounds.short_of_rows.get(pair)):
         sentences.append(
             f"The test given {listed((graph.nodes[node] for node in short), len(short))} did not "
-            f"count: gaps left it {_rows(table, *pair, *short):,.0f} of the pair's "
-            f"{_rows(table, *pair):,.0f} rows, too few to show this dependence."
+            f"count: gaps left it {rows(*pair, *short):,.0f} of the pair's "
+            f"{rows(*pair):,.0f} rows, too few to show this dependence."
         )
     if edge and isinstance(graph, PAG):
         for other, end in ((tail, head), (head, tail)):

@@ -12,7 +12,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from ..._dependence._families import Family, columns_of
+from ..._dependence._families import columns_of
+from ..._dependence._network import Family
 from ..._table import MISSING, Table
 from ._linear_gaps import integrate_lines
 
@@ -21,8 +22,8 @@ _MAX_COMPLETIONS = 256
 _MAX_CHUNK_CELLS = 8_000_000
 
 
-def log_likelihood(families: list[Family], table: Table, by_group: bool = True) -> np.ndarray:
-    """Return log P(row). Without ``by_group``, a row's gaps are one group, and never linear."""
+def log_likelihood(families: list[Family], table: Table) -> np.ndarray:
+    """Return log P(row)."""
     missing = table.codes == MISSING
     # A gap with nothing observed below it sums to one by itself.
     matters = ~missing
@@ -40,7 +41,7 @@ def log_likelihood(families: list[Family], table: Table, by_group: bool = True) 
         (n_gaps[rows] + table.n_levels.max() // 8).cumsum() * _MAX_COMPLETIONS // _MAX_CHUNK_CELLS
     )
     for part in np.split(rows, np.flatnonzero(np.diff(chunk)) + 1) if len(rows) else ():
-        groups = _Groups(families, table.take_rows(part), gaps[:, part], matters[:, part], by_group)
+        groups = _Groups(families, table.take_rows(part), gaps[:, part], matters[:, part])
         result[part] += groups.sum_out()
     return result
 
@@ -48,17 +49,10 @@ def log_likelihood(families: list[Family], table: Table, by_group: bool = True) 
 class _Groups:
     """The gaps of some rows. ``cell[j, row]`` numbers them, and ``group[cell]`` is its group."""
 
-    def __init__(
-        self,
-        families: list[Family],
-        table: Table,
-        gaps: np.ndarray,
-        matters: np.ndarray,
-        by_group: bool,
-    ):
+    def __init__(self, families: list[Family], table: Table, gaps: np.ndarray, matters: np.ndarray):
         self.families, self.table = families, table
         self.cell = np.where(gaps, gaps.cumsum().reshape(gaps.shape) - 1, -1)
-        self.group = row_of_cell = gaps.nonzero()[1]
+        row_of_cell = gaps.nonzero()[1]
         # For each family, the rows in which it has gaps, and one of those gaps.
         self.touched, links = [], []
         for family in families:
@@ -67,19 +61,14 @@ class _Groups:
             cells = cells[:, rows]
             self.touched.append((rows, cells.max(axis=0)))
             links.append((cells[cells >= 0], self.touched[-1][1][(cells >= 0).nonzero()[1]]))
-        if by_group:
-            a, b = np.hstack(links)
-            shared = sparse.coo_array((np.ones(len(a)), (a, b)), shape=(len(self.group),) * 2)
-            self.group = connected_components(shared, directed=False)[1]
+        a, b = np.hstack(links)
+        shared = sparse.coo_array((np.ones(len(a)), (a, b)), shape=(len(row_of_cell),) * 2)
+        self.group = connected_components(shared, directed=False)[1]
         self.row = np.zeros(self.group.max() + 1, dtype=np.intp)
         self.row[self.group] = row_of_cell
-        self.linear, self.log_integral = (
-            np.zeros(len(self.row), dtype=bool),
-            np.zeros(len(self.row)),
+        self.linear, self.log_integral = integrate_lines(
+            families, self.touched, self.cell, self.group, columns_of(table)
         )
-        if by_group and table.values:
-            known = families, self.touched, self.cell, self.group, columns_of(table)
-            self.linear, self.log_integral = integrate_lines(*known)
 
     def _plan(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return each gap's stride, 0 if it is drawn; each group's listed completions and draws."""

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
-from ..._dependence._families import Family, Gaussian
+from ..._dependence._network import Family, Gaussian
 
 
 def integrate_lines(
@@ -25,7 +25,7 @@ def integrate_lines(
     """Return which groups are linear, and their log integrals. Arguments are as in ``_Groups``."""
     linear = np.ones(group.max() + 1, dtype=bool)
     for family, (rows, _) in zip(families, touched, strict=True):
-        lines = family.slopes if isinstance(family, Gaussian) else {}
+        lines = family.lines if isinstance(family, Gaussian) else {}
         cells = cell[[j for j in (family.child, *family.parents) if j not in lines]][:, rows]
         linear[group[cells[cells >= 0]]] = False
     if not linear.any():
@@ -38,9 +38,9 @@ def integrate_lines(
             continue
         rows = rows[kept]
         data = {j: columns[j][rows] for j in (family.child, *family.parents)}
-        for j, slope in family.slopes.items():
+        for j, (scale, slope) in family.lines.items():
             lacks = np.flatnonzero(cell[j, rows] >= 0)
-            data[j][lacks] = family.terms.scale(j).invert(np.zeros(1))
+            data[j][lacks] = scale.inverse(np.zeros(1))
             entries.append((np.full(len(lacks), slope), n_residuals + lacks, cell[j, rows[lacks]]))
         log_slope = family.scale.log_slope(data[family.child]) * (cell[family.child, rows] < 0)
         parts.append((family.residuals(data), log_slope - family.log_norm, group[some_cell[kept]]))

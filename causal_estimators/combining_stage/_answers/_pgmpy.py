@@ -2,25 +2,26 @@
 
 from __future__ import annotations
 
-from typing import Any, cast
+from typing import Any
 
-from ..._dependence._families import Family, Gaussian, ProbabilityTable, fit_family
-from ..._dependence._terms import Terms
+import numpy as np
+
+from ..._dependence._network import Categorical, Gaussian, Network
 from ..._table import Schema, listed, warn
 from ...graph._pgmpy import discrete_network
 
 
-def to_pgmpy(families: list[Family], schema: Schema) -> Any:
+def to_pgmpy(network: Network, schema: Schema) -> Any:
     """Return the same distribution as a pgmpy network, without columns that were left out."""
     names = schema.names
     labels = {
         n: each.tolist() for n, each in zip(names, schema.labels, strict=True) if each is not None
     }
-    families = [f for f in families if labels.get(names[f.child]) != []]
+    families = [f for f in network.families if labels.get(names[f.child]) != []]
     tables = {
-        names[f.child]: ([names[p] for p in f.parents], f.table)
+        names[f.child]: ([names[p] for p in f.parents], np.exp(f.log_table))
         for f in families
-        if isinstance(f, ProbabilityTable)
+        if isinstance(f, Categorical) and f.log_table is not None
     }
     if len(tables) == len(families):
         return discrete_network(labels, tables)
@@ -33,14 +34,12 @@ def to_pgmpy(families: list[Family], schema: Schema) -> Any:
             "and others continuous. Cut the numbers into bins and fit again, with required_edges "
             "set to this graph's arrows; or export the structure alone, from graph_."
         )
-    numbers = [f for f in families if isinstance(f, Gaussian)]
-    if curved := [names[f.child] for f in numbers if not f.is_linear]:
+    if curved := [names[j] for j in network.straight]:
         warn(
             f"The model has curves or rank scales for {listed(curved)}, which pgmpy cannot hold. "
             "The export is the linear fit, so its likelihood is not that of score."
         )
-        terms = Terms(numbers[0].terms.table, plain=True)
-        numbers = [cast(Gaussian, fit_family(terms, f.child, f.parents)) for f in numbers]
+    numbers = [network.straight.get(f.child, f) for f in families if isinstance(f, Gaussian)]
     return _gaussian_network(numbers, names)
 
 
@@ -51,18 +50,12 @@ def _gaussian_network(families: list[Gaussian], names: tuple[str, ...]) -> Any:
     network = LinearGaussianBayesianNetwork()
     network.add_nodes_from([names[family.child] for family in families])
     for family in families:
-        terms, own = family.terms, family.scale
-        parents = {p: terms.scale(p) for p in family.parents if p in terms.table.values}
-        level, slopes = own.mean + own.spread * family.coefficients[0], []
-        for p, coefficient in zip(
-            family.parents, own.spread * family.coefficients[1:], strict=True
-        ):
-            if p in parents:
-                slopes.append(coefficient / parents[p].spread)
-            level += -slopes[-1] * parents[p].mean if p in parents else coefficient  # A constant.
-        child, given = names[family.child], [names[p] for p in parents]
+        own, lines = family.scale, {p: family.lines[p] for p in family.parents if p in family.lines}
+        noise = own.unit * family.noise
+        slopes = [-noise * slope / scale.unit for scale, slope in lines.values()]
+        origin = dict.fromkeys(family.parents, np.zeros(1, dtype=int))
+        (level,) = own.inverse(family.mean(origin, 1))
+        child, given = names[family.child], [names[p] for p in lines]
         network.add_edges_from([(parent, child) for parent in given])
-        network.add_cpds(
-            LinearGaussianCPD(child, [level, *slopes], own.spread * family.noise, given)
-        )
+        network.add_cpds(LinearGaussianCPD(child, [level, *slopes], noise, given))
     return network

@@ -6,7 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..._dependence._families import Family, columns_of, fit_family
+from ..._dependence._families import columns_of, fit_family
+from ..._dependence._network import Family
 from ..._dependence._terms import Terms
 from ..._table import MISSING, Table
 from ...graph._equivalence import extension_order

@@ -14,7 +14,7 @@ from ...._runtime import bare_jit
 from ._base import Leaf, mixed
 from ._column import TrainingColumn
 from ._numeric import HEADER, Numeric, place_splines, spline_moments
-from ._scales import BrokenLine, scales
+from ._scales import Scale, scales
 
 _POINTS, _WEIGHTS = roots_hermitenorm(64)
 
@@ -84,8 +84,8 @@ class GaussianLeaf(Numeric):
             )
 
     @cached_property
-    def scale(self) -> BrokenLine:
-        return BrokenLine(self.corners_x, self.corners_z, self.n_scale_parameters)
+    def scale(self) -> Scale:
+        return Scale(self.corners_x, self.corners_z, self.n_scale_parameters)
 
     def n_parameters(self, n_states: int) -> int:
         return n_states * (2 + len(self.atoms)) + self.n_scale_parameters

@@ -3,37 +3,14 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
 
+from ...._dependence._scale import Scale
+
 _N_CORNERS = 129  # Enough to follow a logarithm closely.
 _N_BENDS = (1, 3, 7, 15, 31)
-
-
-class BrokenLine(NamedTuple):
-    """The line through the corners ``(x, z)``. It goes straight on, so it covers all numbers."""
-
-    x: np.ndarray
-    z: np.ndarray
-    n_parameters: int
-
-    def _piece(self, x: np.ndarray) -> np.ndarray:
-        return np.searchsorted(self.x[1:-1], x)
-
-    def __call__(self, x: np.ndarray) -> np.ndarray:
-        i = self._piece(x)
-        start, low = self.x[i], self.z[i]
-        with np.errstate(over="ignore"):
-            along = ((x - start) / (self.x[i + 1] - start)).clip(-1e100, 1e100)
-        return low + along * (self.z[i + 1] - low)
-
-    def inverse(self, z: np.ndarray) -> np.ndarray:
-        return BrokenLine(self.z, self.x, 0)(z)
-
-    def log_slope(self, x: np.ndarray) -> np.ndarray:
-        return (np.log(np.diff(self.z)) - np.log(np.diff(self.x)))[self._piece(x)]
 
 
 def _origins(x: np.ndarray, shares: np.ndarray) -> list[float]:
@@ -50,23 +27,23 @@ def _origins(x: np.ndarray, shares: np.ndarray) -> list[float]:
     return [share for share in (x[0] / (x[-1] - x[0]), best, 4 * best) if 1e-12 < share < 2]
 
 
-def scales(x: np.ndarray, weights: np.ndarray) -> list[BrokenLine]:
+def scales(x: np.ndarray, weights: np.ndarray) -> list[Scale]:
     """Return the column's own scale, some logarithms, and its normal scores if they fit better.
 
     ``x`` is sorted. On each scale the column has mean 0 and variance 1.
     """
     shares, n_rows = weights / weights.sum(), weights.sum()
 
-    def standard(corners: np.ndarray, z: np.ndarray, n_parameters: int) -> BrokenLine:
+    def standard(corners: np.ndarray, z: np.ndarray, n_parameters: int) -> Scale:
         # Corners that all but coincide would give a slope of rounding errors.
         apart = np.append(True, (np.diff(z) > 1e-9 * np.ptp(z)) & (np.diff(corners) > 0))
         corners, z = corners[apart], z[apart]
-        own = BrokenLine(corners, z, 0)(x)
+        own = Scale(corners, z, 0)(x)
         mean = (shares * own).sum()
         spread = math.sqrt((shares * (own - mean) ** 2).sum())
-        return BrokenLine(corners, (z - mean) / spread, n_parameters)
+        return Scale(corners, (z - mean) / spread, n_parameters)
 
-    def merit(scale: BrokenLine) -> float:
+    def merit(scale: Scale) -> float:
         """The BIC of one Gaussian, but for a constant."""
         return (weights * scale.log_slope(x)).sum() - scale.n_parameters * math.log(n_rows + 1) / 2
 
@@ -85,7 +62,7 @@ def scales(x: np.ndarray, weights: np.ndarray) -> list[BrokenLine]:
     for n_bends in (n for n in _N_BENDS if 4 * n < len(x)):
         targets = np.linspace(scores[0], scores[-1], n_bends + 2)[:-1]
         at = np.unique([*np.searchsorted(scores, targets), len(x) - 1])
-        bend, corners = BrokenLine(base(x[at]), scores[at], 0), np.union1d(base.x, x[at])
+        bend, corners = Scale(base(x[at]), scores[at], 0), np.union1d(base.x, x[at])
         if (np.diff(bend.x) > 0).all():
             bent.append(standard(corners, bend(base(corners)), base.n_parameters + len(at) - 2))
     best = max(bent, key=merit)

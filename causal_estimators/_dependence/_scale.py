@@ -1,0 +1,36 @@
+"""The scale on which a number is taken to be Gaussian."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Scale(NamedTuple):
+    """The rising line through the corners ``(x, z)``. It goes straight on past both ends."""
+
+    x: np.ndarray
+    z: np.ndarray
+    n_parameters: int = 0
+
+    def _piece(self, x: np.ndarray) -> np.ndarray:
+        return np.searchsorted(self.x[1:-1], x)
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        i = self._piece(x)
+        start, low = self.x[i], self.z[i]
+        with np.errstate(over="ignore"):
+            along = ((x - start) / (self.x[i + 1] - start)).clip(-1e100, 1e100)
+        return low + along * (self.z[i + 1] - low)
+
+    def inverse(self, z: np.ndarray) -> np.ndarray:
+        return Scale(self.z, self.x)(z)
+
+    def log_slope(self, x: np.ndarray) -> np.ndarray:
+        return (np.log(np.diff(self.z)) - np.log(np.diff(self.x)))[self._piece(x)]
+
+    @property
+    def unit(self) -> float:
+        """The change in x for one of z, from end to end."""
+        return np.ptp(self.x) / np.ptp(self.z)

@@ -1,0 +1,62 @@
+"""How many rows the gaps left for each test, kept so that ``explain`` needs no rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._dependence._linear import complete_rows
+from ..._saving import State
+from ..._table import MISSING, Table
+from ...graph._marks import edges_of
+from .._evidence import Evidence
+
+_BLOCK_CELLS = 2**22
+
+
+class RowCounts(NamedTuple):
+    """The weight of the rows that have some columns.
+
+    Only columns with gaps matter. Each has a ``place`` in the matrix of ``pairs``; ``larger`` has
+    the sets of three or more places that some test used.
+    """
+
+    total: float
+    place: dict[int, int]
+    pairs: np.ndarray
+    larger: dict[tuple[int, ...], float]
+
+    @classmethod
+    def count(
+        cls, table: Table, evidence: Evidence, short_of_rows: dict[tuple[int, int], tuple[int, ...]]
+    ) -> RowCounts:
+        gappy = np.flatnonzero(table.codes.min(axis=1) == MISSING)
+        place = {j: i for i, j in enumerate(gappy.tolist())}
+        counts = cls(float(table.weights.sum()), place, np.zeros((len(gappy),) * 2), {})
+        step = 1 + _BLOCK_CELLS // (1 + len(gappy))
+        for start in range(0, table.n_rows, step):
+            present = table.codes[gappy, start : start + step] != MISSING
+            counts.pairs[:] += (present * table.weights[start : start + step]) @ present.T
+        tested = {pair: evidence.given(*pair) for pair in edges_of(np.triu(evidence.size > 0))}
+        for pair, given in (*tested.items(), *short_of_rows.items()):
+            if len(key := counts._key((*pair, *given))) > 2 and key not in counts.larger:
+                counts.larger[key] = float(table.weights @ complete_rows(table, gappy[list(key)]))
+        return counts
+
+    def to_state(self) -> State:
+        return self._asdict()
+
+    @classmethod
+    def from_state(cls, state: State) -> RowCounts:
+        return cls(**state)
+
+    def _key(self, columns: Iterable[int]) -> tuple[int, ...]:
+        return tuple(sorted(self.place[j] for j in columns if j in self.place))
+
+    def __call__(self, *columns: int) -> float:
+        key = self._key(columns)
+        if len(key) > 2:
+            return self.larger[key]
+        return float(self.pairs[key[0], key[-1]]) if key else self.total
