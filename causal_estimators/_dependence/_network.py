@@ -14,6 +14,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import log_softmax, ndtr, ndtri
 
+from .._saving import Part, State
 from ._basis import curves
 from ._scale import Scale
 
@@ -186,7 +187,8 @@ class Gaussian(Family):
         return self.scale.inverse(self.mean(data, len(uniform)) + self.noise * ndtri(uniform))
 
 
-class Network(NamedTuple):
+@dataclass
+class Network(Part):
     """The families, parents before children.
 
     In a table of numbers alone, ``straight`` has the linear fit of each family that is not linear.
@@ -195,11 +197,11 @@ class Network(NamedTuple):
     families: list[Family]
     straight: dict[int, Gaussian]
 
-    def to_state(self) -> Any:
+    def to_state(self) -> State:
         return _write(self)
 
     @classmethod
-    def from_state(cls, state: Any) -> Network:
+    def from_state(cls, state: State) -> Network:
         return _read(state)
 
 

@@ -18,7 +18,7 @@ from .._dependence._network import Network
 from .._dependence._terms import Terms
 from .._runtime import public
 from .._saving import State
-from .._table import Table, select_columns, warn
+from .._table import MISSING, Table, place_rows, select_columns, warn
 from .._table._encoding import check_columns
 from ..graph import PAG, PDAG
 from ..graph._marks import edges_of
@@ -260,12 +260,12 @@ class CombiningStageEstimator(SelectorMixin, TableEstimator):
     def __copy__(self) -> CombiningStageEstimator:
         """Unlike a pickle, a copy keeps the rows."""
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
+        twin.__dict__.update(vars(self))
         return twin
 
     def __deepcopy__(self, memo: dict) -> CombiningStageEstimator:
         twin = memo[id(self)] = copy.copy(self)
-        vars(twin).update(copy.deepcopy(vars(self), memo))
+        twin.__dict__.update(copy.deepcopy(vars(self), memo))
         return twin
 
     def _get_support_mask(self) -> np.ndarray:
@@ -297,7 +297,8 @@ class CombiningStageEstimator(SelectorMixin, TableEstimator):
         Parameters
         ----------
         X : frame, array or list of rows
-            The rows. Missing cells and unseen categories are summed out.
+            The rows. Missing cells and unseen categories are summed out. A whole number that an
+            ordered column did not have in ``fit`` scores between its neighbours.
         y : array-like of shape (n_rows,), default=None
             The target, if ``fit`` had one. Without it, it is summed out.
 
@@ -306,8 +307,12 @@ class CombiningStageEstimator(SelectorMixin, TableEstimator):
         ndarray of shape (n_rows,)
             Finite log-likelihoods.
         """
-        table = self._encode(X, y)
-        return log_likelihood(self._network.families, table)
+        return self._log_likelihood(X, y, None)[1]
+
+    def _log_likelihood(self, X: Any, y: Any, sample_weight: Any) -> tuple[Table, np.ndarray]:
+        check_is_fitted(self)
+        placed = place_rows(self, self._schema, X, y, sample_weight)
+        return placed.table, placed.blend(log_likelihood(self._network.families, placed.parts))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return the mean of :meth:`score_samples`, by which graphs can be compared.
@@ -328,11 +333,9 @@ class CombiningStageEstimator(SelectorMixin, TableEstimator):
         float
             The mean log-likelihood; higher is better.
         """
-        table = self._encode(X, y, sample_weight).without_empty_rows()
-        if not table.n_rows:
-            return 0.0
-        scores = log_likelihood(self._network.families, table)
-        return float(np.average(scores, weights=table.weights))
+        table, scores = self._log_likelihood(X, y, sample_weight)
+        weights = table.weights * (table.codes != MISSING).any(axis=0)
+        return float(np.average(scores, weights=weights)) if weights.any() else 0.0
 
     def explain(self, a: str, b: str) -> Explanation:
         """Say why two columns are or are not joined, and why their edge points as it does.

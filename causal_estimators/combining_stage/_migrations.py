@@ -40,9 +40,10 @@ def _add_answers(state: State) -> None:
         Table.from_state(state["_saved_rows"]),
         Evidence.from_state(state["_evidence"]),
     )
-    short_of_rows = state["_grounds"]["short_of_rows"] or {}
-    state["_grounds"] = {**state["_grounds"], "short_of_rows": short_of_rows}
-    state["_row_counts"] = RowCounts.count(table, evidence, short_of_rows).to_state()
+    grounds = state["_grounds"] = dict(state["_grounds"])
+    grounds["left_out"] = grounds.pop("aside")
+    grounds["short_of_rows"] = grounds["short_of_rows"] or {}
+    state["_row_counts"] = RowCounts.count(table, evidence, grounds["short_of_rows"]).to_state()
     state["_network"] = fit_network(_Format2Terms(table), state["graph_"]._one_dag()).to_state()
     timing = Timing.read(state["_schema"]["names"], state["tiers"], state["forbidden_edges"])
     state["_timing"] = timing.to_state()

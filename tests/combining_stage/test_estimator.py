@@ -143,7 +143,7 @@ def test_a_good_graph_scores_higher_on_new_rows_than_an_empty_one(kind):
     assert CombiningStageEstimator().fit(train).score(test) > empty.score(test) + 0.1
 
 
-@pytest.mark.filterwarnings("ignore:Column .* has categories unseen")
+@pytest.mark.filterwarnings("ignore:Column .* unseen in fit")
 @pytest.mark.parametrize("kind", KINDS)
 def test_scores_are_finite_on_strange_rows_and_the_same_in_any_batch(kind):
     table = make_causal_data(200, 8, kind=kind, mean_degree=3, strength=3, random_state=0)[0]

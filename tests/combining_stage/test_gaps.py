@@ -66,3 +66,15 @@ def test_a_row_scores_the_same_in_any_batch(kind):
     rows = table[:30].mask(np.random.default_rng(0).random((30, 10)) < 0.3)
     alone = [model.score_samples(rows[i : i + 1])[0] for i in range(30)]
     np.testing.assert_allclose(model.score_samples(rows), alone, atol=1e-9)
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_unseen_whole_number_scores_between_its_neighbours():
+    rng = np.random.default_rng(0)
+    years = rng.choice([12, 13, 14, 15, 16, 19, 20], 1000)
+    table = pd.DataFrame({"years": years, "pay": years + rng.normal(size=1000)})
+    model = CombiningStageEstimator().fit(table)
+    rows = pd.DataFrame({"years": [16, 17, 19, 20, 21], "pay": 15.0})
+    low, between, high, last, beyond = scores = model.score_samples(rows)
+    assert (between, beyond) == pytest.approx(((2 * low + high) / 3, last))
+    assert model.score(rows, sample_weight=range(5)) == pytest.approx(scores @ range(5) / 10)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import islice
 from typing import Any, NamedTuple
 
-from ..._saving import State
+from ..._saving import Part
 from ...graph._equivalence import one_mag
 from ...graph._marks import ARROW, Marks
 from ...graph._paths import (
@@ -37,7 +38,8 @@ class Adjustment(NamedTuple):
     via: int | None = None
 
 
-class Timing(NamedTuple):
+@dataclass(frozen=True)
+class Timing(Part):
     """What the user said of the order of events: each column's tier, and the forbidden arrows."""
 
     tier: dict[int, int]
@@ -51,13 +53,6 @@ class Timing(NamedTuple):
             {index[name]: i for i, tier in enumerate(tiers) for name in tier if name in index},
             {(index[a], index[b]) for a, b in edges if a in index and b in index},
         )
-
-    def to_state(self) -> State:
-        return {"tier": self.tier, "forbidden": self.forbidden}
-
-    @classmethod
-    def from_state(cls, state: State) -> Timing:
-        return cls(state["tier"], state["forbidden"])
 
     def around(self, cause: int) -> tuple[set[int], set[int], set[int]]:
         """Return the columns that may not follow the cause, those beside it, and those after it."""

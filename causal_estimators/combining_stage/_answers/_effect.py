@@ -58,8 +58,7 @@ _PREMISES = {
 _ASSUMPTIONS = (
     "Cells are missing completely at random. Every level of the cause occurs in every stratum of "
     "the adjustment. Where the cause or an adjusting column is continuous, the outcome's mean is "
-    "a sum of lines or curves. The intervals do not allow for the graph having been learnt, "
-    "from the same rows or from others."
+    "a sum of lines or curves. The intervals do not allow for the graph having been learnt."
 )
 
 

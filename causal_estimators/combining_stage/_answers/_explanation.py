@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass
 
 from ..._runtime import public
-from ..._saving import State
+from ..._saving import Part
 from ..._table import listed
 from ...ci_tests._base import NO_ANSWER, UNINFORMATIVE
 from ...graph import PAG, PDAG
@@ -133,7 +133,7 @@ class Explanation:
 
 
 @dataclass(frozen=True)
-class Grounds:
+class Grounds(Part):
     """What a fit knew besides its tests, by column number.
 
     The pairs in ``reasons`` and ``required`` have the lower number first, except that a PAG's
@@ -145,18 +145,6 @@ class Grounds:
     required: set[tuple[int, int]]
     left_out: dict[int, int | None]
     short_of_rows: dict[tuple[int, int], tuple[int, ...]]
-
-    def to_state(self) -> State:
-        return {
-            "reasons": self.reasons,
-            "required": self.required,
-            "aside": self.left_out,
-            "short_of_rows": self.short_of_rows,
-        }
-
-    @classmethod
-    def from_state(cls, state: State) -> Grounds:
-        return cls(state["reasons"], state["required"], state["aside"], state["short_of_rows"])
 
 
 def explain(

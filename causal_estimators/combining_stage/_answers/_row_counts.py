@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
 from ..._dependence._linear import complete_rows
-from ..._saving import State
+from ..._saving import Part
 from ..._table import MISSING, Table
 from ...graph._marks import edges_of
 from .._evidence import Evidence
@@ -16,7 +16,8 @@ from .._evidence import Evidence
 _BLOCK_CELLS = 2**22
 
 
-class RowCounts(NamedTuple):
+@dataclass(frozen=True)
+class RowCounts(Part):
     """The weight of the rows that have some columns.
 
     Only columns with gaps matter. Each has a ``place`` in the matrix of ``pairs``; ``larger`` has
@@ -42,15 +43,8 @@ class RowCounts(NamedTuple):
         tested = {pair: evidence.given(*pair) for pair in edges_of(np.triu(evidence.size > 0))}
         for pair, given in (*tested.items(), *short_of_rows.items()):
             if len(key := counts._key((*pair, *given))) > 2 and key not in counts.larger:
-                counts.larger[key] = float(table.weights @ complete_rows(table, gappy[list(key)]))
+                counts.larger[key] = float(table.weights @ complete_rows(table, (*pair, *given)))
         return counts
-
-    def to_state(self) -> State:
-        return self._asdict()
-
-    @classmethod
-    def from_state(cls, state: State) -> RowCounts:
-        return cls(**state)
 
     def _key(self, columns: Iterable[int]) -> tuple[int, ...]:
         return tuple(sorted(self.place[j] for j in columns if j in self.place))
