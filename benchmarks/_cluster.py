@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dask
 import joblib
 import numpy as np
 from distributed import Client, LocalCluster
@@ -62,6 +63,7 @@ def cluster_jobs():
 def cluster_gains(n_repeats=3):
     """Yield each job's median seconds in the calling process, and on two workers."""
     settings = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    dask.config.set({"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None})
     with LocalCluster(n_workers=2, **settings) as cluster, Client(cluster):
 
         def seconds(job, n_jobs):

@@ -55,7 +55,7 @@ def run_demos(python, home):
     bare, environment = {"HOME": str(home), "PATH": os.defpath}, python.parents[1]
     with read_only(environment, home) as prefix:
         uncached = demo(*prefix)
-    if [*environment.rglob("*.nbi"), *home.iterdir()]:
+    if [*environment.rglob("*.nbc"), *home.iterdir()]:
         raise SystemExit("The folders that were meant to be read-only were written to.")
     return uncached, demo(), demo()
 

@@ -10,18 +10,109 @@ import numpy as np
 import pytest
 
 import causal_estimators
-from causal_estimators._runtime import bare_jit, inner, jit
-from causal_estimators._runtime._compiling import _stamp
+from causal_estimators._runtime import _cache, bare_jit, inner
 
 
-def test_a_kernel_compiles_where_no_cache_can_be_written(monkeypatch):
-    def njit(*function, cache=False, njit=numba.njit, **options):
-        if cache:
-            raise RuntimeError("cannot cache function: no locator available")
-        return njit(*function, **options)
+@pytest.fixture
+def package(tmp_path, monkeypatch):
+    """Writes modules into the package, and imports them afresh as a new process would."""
+    monkeypatch.setattr(causal_estimators, "__path__", [*causal_estimators.__path__, str(tmp_path)])
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
 
-    monkeypatch.setattr(numba, "njit", njit)
-    assert jit(lambda x: x + 1)(1) == 2
+    def forget():
+        _cache.stamp.cache_clear()
+        importlib.invalidate_caches()
+        for name in ("_a", "_b", "_c"):
+            sys.modules.pop(f"causal_estimators.{name}", None)
+            vars(causal_estimators).pop(name, None)
+
+    def run(**sources):
+        """Return what the kernel of ``_a`` gives, and whether it came from the cache."""
+        for name, source in sources.items():
+            (tmp_path / f"{name}.py").write_text(f"from ._runtime import inner, jit\n{source}")
+        forget()
+        kernel = importlib.import_module("causal_estimators._a").kernel
+        return kernel(), bool(kernel.stats.cache_hits)
+
+    yield run
+    forget()
+
+
+ONE = "@jit\ndef kernel(): return 1"
+
+
+@pytest.mark.compiled
+@pytest.mark.parametrize("kept", [0, 0.01, 0.5, 0.99])
+def test_a_truncated_cache_file_costs_one_recompile(package, tmp_path, kept):
+    assert [package(_a=ONE), package()] == [(1, False), (1, True)]
+    for file in (tmp_path / "cache").rglob("*.*"):
+        file.write_bytes(file.read_bytes()[: int(kept * file.stat().st_size)])
+    assert [package(), package()] == [(1, False), (1, True)]
+
+
+@pytest.mark.compiled
+def test_a_cache_file_of_another_numba_costs_one_recompile(package, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(numba, "__version__", "0.1")
+        patch.setattr(_cache, "dumps", lambda _: b"cnumba.core.gone\nThing\n.")
+        package(_a=ONE)
+    assert [package(), package()] == [(1, False), (1, True)]
+
+
+@pytest.mark.compiled
+@pytest.mark.skipif(sys.platform == "win32", reason="it limits the size of files")
+def test_a_full_disk_costs_a_recompile_and_leaves_no_stale_code(package, tmp_path):
+    import resource
+
+    package(_a=ONE)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2000, limits[1]))
+    try:
+        found = package(_a=ONE.replace("1", "2"))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert [found, package()] == [(2, False), (2, False)]
+    assert len(list((tmp_path / "cache").rglob("*.*"))) == 1
+
+
+@pytest.mark.compiled
+@pytest.mark.parametrize(
+    ("kernel", "callee", "source"),
+    [
+        ("from ._c import N\n{} N", "", "N = {}"),
+        ("from ._c import N\n{} N[0]", "", "import numpy\nN = numpy.array([{}])"),
+        ("from . import _c\n{} _c.N", "", "N = {}"),
+        ("from ._b import b\n{} b()", "from ._c import N\n{} N", "N = {}"),
+        ("from ._b import b\n{} b()", "from ._c import c\n{} c()", "@inner\ndef c(): return {}"),
+    ],
+    ids=["constant", "array", "module", "a callee's constant", "a callee's callee"],
+)
+def test_a_change_in_another_file_leaves_no_stale_code(package, kernel, callee, source):
+    kernel, callee = (
+        kernel.format("@jit\ndef kernel(): return"),
+        callee.format("@inner\ndef b(): return"),
+    )
+    assert [package(_a=kernel, _b=callee, _c=source.format(1)), package()] == [
+        (1, False),
+        (1, True),
+    ]
+    assert package(_c=source.format(2)) == (2, False)
+
+
+@pytest.mark.compiled
+@pytest.mark.parametrize(
+    ("writable", "words"), [(True, "will be cached"), (False, "NUMBA_CACHE_DIR")]
+)
+def test_compiling_is_announced_once(package, monkeypatch, caplog, writable, words):
+    if not writable:
+        monkeypatch.setattr("numba.core.caching.CacheImpl._locator_classes", [])
+    _cache._announce.cache_clear()
+    assert [package(_a=ONE), package(_a=ONE.replace("1", "2"))] == [(1, False), (2, False)]
+    assert [words in message for message in caplog.messages] == [True]
+    _cache._announce.cache_clear()
+    assert package() == (2, writable)
+    assert len(caplog.messages) == 2 - writable
 
 
 def test_no_kernel_returns_an_array_in_a_tuple_which_would_make_ctrl_c_a_system_error():
@@ -51,20 +142,3 @@ def doubled_ends(values):
 @pytest.mark.parametrize("values", [np.array([2**60 + 1, 3]), np.array([0.25, 1.5])])
 def test_inner_functions_answer_in_a_kernel_as_in_python_for_each_type(values):
     assert bare_jit(lambda v: doubled_ends(v))(values) == tuple(2 * values)
-
-
-def test_a_kernels_cache_goes_stale_when_a_callee_two_files_away_changes(tmp_path, monkeypatch):
-    monkeypatch.setattr(causal_estimators, "__path__", [*causal_estimators.__path__, str(tmp_path)])
-    (tmp_path / "_c.py").write_text("def c(): return 1")
-    (tmp_path / "_b.py").write_text("from ._c import c\ndef b(): return c()")
-    (tmp_path / "_a.py").write_text("from ._b import b\ndef a(): return b()")
-    importlib.import_module("causal_estimators._a")
-    try:
-        before = _stamp("causal_estimators._a")
-        (tmp_path / "_c.py").write_text("def c(): return 2")
-        _stamp.cache_clear()
-        assert _stamp("causal_estimators._a") != before
-    finally:
-        for name in ("_a", "_b", "_c"):
-            del sys.modules[f"causal_estimators.{name}"]
-            delattr(causal_estimators, name)

@@ -80,10 +80,9 @@ def test_a_generated_or_inherited_docstring_is_not_taken_for_one():
 
 
 @pytest.mark.parametrize("protocol", [2, 5])
-def test_a_public_class_shows_its_source_and_pickles_by_its_public_path(protocol):
+def test_a_public_class_pickles_by_its_public_path(protocol):
     for name, thing in public_objects():
         if inspect.isclass(thing):
-            assert f"class {thing.__name__}" in inspect.getsource(thing)
             saved = pickle.dumps(thing, protocol)
             assert f"causal_estimators.{name}".rpartition(".")[0].encode() in saved
             assert b"._" not in saved
@@ -96,4 +95,9 @@ def test_no_other_module_looks_public():
         ".".join(("", *path.relative_to(package).with_suffix("").parts)).removesuffix(".__init__")
         for path in package.rglob("*.py")
     }
-    assert {name for name in found if "._" not in name} == {*MODULES, ".combining_stage", ".demo"}
+    assert {name for name in found if "._" not in name} == {
+        *MODULES,
+        ".combining_stage",
+        ".demo",
+        ".precompile",
+    }

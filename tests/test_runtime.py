@@ -1,7 +1,6 @@
 """Workers, clusters, threads, interruptions and failures."""
 
 import os
-import platform
 import signal
 import subprocess
 import sys
@@ -11,7 +10,6 @@ from contextlib import contextmanager
 from functools import partial
 
 import joblib
-import numpy as np
 import pytest
 from distributed import Client, LocalCluster
 from sklearn.exceptions import NotFittedError
@@ -138,22 +136,6 @@ def test_the_table_travels_once_to_each_worker_not_with_every_task(backend):
             assert all(len({pid for *_, pid in answers[i::2]}) == 1 for i in (0, 1))
     # A worker that missed the first copy asks again, and Dask pickles a task more than once.
     assert Traveller.n_journeys <= (0 if backend == "threading" else 20)
-
-
-def page_faults(shared=None, task=None):
-    import resource
-
-    before = resource.getrusage(resource.RUSAGE_THREAD).ru_minflt
-    for _ in range(50):
-        np.ones(2**18)
-    return resource.getrusage(resource.RUSAGE_THREAD).ru_minflt - before
-
-
-@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="the limits are glibc's")
-def test_a_dask_worker_reuses_memory_for_our_tasks_and_then_returns_it_as_before(client):
-    with joblib.parallel_config("dask"), Workers(None, 2) as workers:
-        ours = workers.map(page_faults, range(2))
-    assert 10 * max(ours) < client.submit(page_faults).result()
 
 
 def fatal_once(victim, mark, x, y, z):

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import hashlib
-import sys
 from collections.abc import Callable
 from functools import cache, partial
-from pathlib import Path
 from typing import Any
 
 import numba
@@ -16,31 +13,17 @@ from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, type_callable
 
+from ._cache import cache_for
+
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
-
-
-@cache
-def _stamp(module: str) -> bytes:
-    """Hash a module and those that it calls into, whose changes numba's cache would miss."""
-    names = vars(sys.modules[module])
-    functions = (each for each in names.values() if callable(each) and not isinstance(each, type))
-    homes = {getattr(each, "__module__", None) or "" for each in functions} - {module}
-    ours = sorted(home for home in homes if home.startswith("causal_estimators."))
-    own = Path(names["__file__"]).read_bytes()
-    return hashlib.sha256(b"".join([own, *map(_stamp, ours)])).digest()
 
 
 def jit(function: Callable | None = None, **options: Any) -> Any:
     """Compile a kernel that releases the GIL, caching it on disk where that is possible."""
     if function is None:
         return partial(jit, **options)
-    options = {"nogil": True, **_OPTIONS, **options}
-    try:
-        kernel = numba.njit(cache=True, **options)(function)
-    except RuntimeError:  # No cache folder is writable.
-        return numba.njit(**options)(function)
-    if not getattr(numba.config, "DISABLE_JIT", False):
-        kernel._cache._cache_file._source_stamp = _stamp(function.__module__)
+    kernel = numba.njit(**{"nogil": True, **_OPTIONS, **options})(function)
+    kernel._cache = cache_for(function)
     return kernel
 
 
@@ -66,7 +49,7 @@ def inner(function: Callable | None = None, **options: Any) -> Any:
     """Let kernels call a function. To Python it stays a plain, slow one.
 
     A jitted callee would get machine code of its own, and be optimised again at each level above
-    it, which doubles the wait for a first fit. It may allocate only with ``_nrt=True``.
+    it, which adds half to a first fit's wait. It may allocate only with ``_nrt=True``.
     """
     if function is None:
         return partial(inner, **options)

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import ctypes
-import os
-import platform
 import threading
 import uuid
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from typing import Any, cast
 
 from joblib import Parallel, delayed, effective_n_jobs, parallel_config
@@ -72,33 +69,7 @@ def _run(parcel: _Parcel) -> Any:
             _received.pop(key, None)
     elif (shared := _received.get(parcel.key, _Absent)) is _Absent:
         return _Absent
-    with _reusing_memory():
-        return [parcel.function(shared, task) for task in parcel.tasks]
-
-
-@contextmanager
-def _reusing_memory() -> Iterator[None]:
-    """Give glibc its usual limits for a while, in a worker that was told to return freed memory.
-
-    Dask tells every worker so. Each temporary array then faults its pages in anew, which can
-    double the time of a test and so cancel a second worker.
-    """
-    trim = os.environ.get("MALLOC_TRIM_THRESHOLD_", "")
-    mmap = os.environ.get("MALLOC_MMAP_THRESHOLD_", str(2**17))
-    if not (trim.isdigit() and mmap.isdigit() and platform.libc_ver()[0] == "glibc"):
-        yield
-        return
-
-    def set_limits(trim: int, mmap: int) -> None:
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(-1, trim)  # M_TRIM_THRESHOLD
-        mallopt(-3, mmap)  # M_MMAP_THRESHOLD
-
-    set_limits(2**26, 2**25)
-    try:
-        yield
-    finally:
-        set_limits(int(trim), int(mmap))
+    return [parcel.function(shared, task) for task in parcel.tasks]
 
 
 class Workers:

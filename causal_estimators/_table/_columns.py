@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from .._runtime import bare_jit
 from ._reading import MAX_LEVELS, Cells, extremes, has_fractions, read_cells
 from ._table import MISSING, level_order
 
@@ -62,7 +61,9 @@ def learn_column(
     _check_levels(cells, len(used), optional)
     by_level = used[level_order(distinct, None if cells.ranks is None else cells.ranks[used])]
     by_code = by_level[(-counts[by_level]).argsort(kind="stable")]
-    _recode(cells.index, by_code, np.empty(len(counts) + 1, dtype=np.int16), codes)
+    lookup = np.full(len(counts) + 1, MISSING, dtype=np.int16)
+    lookup[by_code + 1] = np.arange(len(by_code))
+    lookup.take(cells.index, out=codes, mode="clip")  # The default mode would buffer.
     labels, scores = cells.distinct[by_code], None
     if len(used) and cells.ranks is not None:
         scores = cells.ranks[by_code]
@@ -85,30 +86,11 @@ def _count(cells: Cells, weights: np.ndarray | None) -> tuple[np.ndarray, float]
     """Return the frequency of each distinct value, and the number of cells that are present."""
     size = len(cells.distinct) + 1
     if weights is None:
-        lanes = np.zeros((4, size), dtype=np.int64)
-        _count_in_lanes(cells.index, lanes)
-        return lanes[0, 1:], len(cells.index) - int(lanes[0, 0])
+        counts = np.bincount(cells.index, minlength=size)
+        return counts[1:], len(cells.index) - int(counts[0])
     # A light row is still a row, and a heavy one is as many as its weight.
     n_present = np.maximum(weights, 1) @ (cells.index > 0)
     return np.bincount(cells.index, weights, size)[1:], n_present
-
-
-@bare_jit
-def _count_in_lanes(index: np.ndarray, lanes: np.ndarray) -> None:
-    """Count into ``lanes[0]``, by way of four rows so that runs of one value do not stall."""
-    for row in range(len(index)):
-        lanes[row & 3, np.uint64(index[row])] += 1
-    for value in range(lanes.shape[1]):
-        lanes[0, value] += lanes[1, value] + lanes[2, value] + lanes[3, value]
-
-
-@bare_jit
-def _recode(index: np.ndarray, by_code: np.ndarray, lookup: np.ndarray, codes: np.ndarray) -> None:
-    lookup[0] = MISSING
-    for code in range(len(by_code)):
-        lookup[by_code[code] + 1] = code
-    for row in range(len(index)):
-        codes[row] = lookup[np.uint64(index[row])]
 
 
 def _telling(texts: np.ndarray) -> np.ndarray:
