@@ -39,6 +39,13 @@ class TableEstimator(BaseEstimator):
         tags.input_tags.string = True
         return tags
 
+    def __dir__(self) -> list[str]:
+        # scikit-learn's would work out every derived attribute, whenever a notebook shows a model.
+        pending = set(self._derived) - vars(self).keys()
+        return [
+            name for name in object.__dir__(self) if name not in pending and hasattr(self, name)
+        ]
+
     @contextmanager
     def _fitting(self) -> Iterator[None]:
         """Start from an unfitted estimator, and go back to one if the fit does not finish."""

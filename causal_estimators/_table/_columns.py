@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from ._reading import MAX_LEVELS, Cells, extremes, has_fractions, read_cells
+from ._reading import MAX_LEVELS, RawColumn, extremes, has_fractions, read_cells
+from ._refusals import without_refusals
 from ._table import MISSING, level_order
 
 MAX_WHOLE_LEVELS = 50
@@ -27,6 +29,12 @@ class Column(NamedTuple):
     texts: np.ndarray | None = None  # Its distinct values, or enough of them, if it holds text.
     loners: tuple[tuple[int, Any], ...] = ()  # Early rows with a text that no other row has.
     names_rows: bool = False  # Its values hardly repeat, as those of an identifier.
+    counts_rows: bool = False  # It names them by integers, and stays only if it predicts others.
+    refusals: Sequence[str] = ()  # The labels that were read as gaps.
+
+    def left_out(self) -> Column:
+        """Return what remains of an identifier, which is none of its values."""
+        return self._replace(labels=np.empty(0, dtype=np.int64), values=None, ends=None)
 
 
 def learn_column(
@@ -42,20 +50,22 @@ def learn_column(
         values = np.array(column, dtype=np.float64)
         if (found := _continuous(name, values, codes)).ends[0] < found.ends[1]:  # type: ignore[index]
             return found
+    column, refusals = without_refusals(column)
     cells = read_cells(name, column)
     counts, n_present = _count(cells, weights)
     used = counts.nonzero()[0]
     distinct = cells.distinct[used]
     categorical = _is_categorical(cells, len(used), n_present, wanted)
     names_rows = optional and _names_rows(distinct, n_present, categorical)
-    signs: dict[str, Any] = {"names_rows": names_rows}
+    signs: dict[str, Any] = {"names_rows": names_rows, "refusals": refusals}
     if not cells.is_numeric:
         signs |= {"texts": _telling(distinct), "loners": _loners(cells, counts)}
-    # Floats are measurements, however evenly they are spaced.
-    if names_rows and (categorical or not cells.held_floats):
+    if names_rows and categorical:
         codes[:] = MISSING
         return Column(name, distinct[:0].copy(), **signs)
     if not categorical:
+        # Floats are measurements, however evenly they are spaced.
+        signs["counts_rows"] = names_rows and not cells.held_floats
         return _continuous(name, cells.as_floats(), codes)._replace(**signs)
 
     _check_levels(cells, len(used), optional)
@@ -82,7 +92,7 @@ def _continuous(name: str, values: np.ndarray, codes: np.ndarray) -> Column:
     return Column(name, None, values=values, ends=(low, high))
 
 
-def _count(cells: Cells, weights: np.ndarray | None) -> tuple[np.ndarray, float]:
+def _count(cells: RawColumn, weights: np.ndarray | None) -> tuple[np.ndarray, float]:
     """Return the frequency of each distinct value, and the number of cells that are present."""
     size = len(cells.distinct) + 1
     if weights is None:
@@ -103,14 +113,16 @@ def _telling(texts: np.ndarray) -> np.ndarray:
     return np.append(head, rest[pd.isna(pd.to_numeric(rest, errors="coerce"))][:10])
 
 
-def _loners(cells: Cells, counts: np.ndarray) -> tuple[tuple[int, Any], ...]:
+def _loners(cells: RawColumn, counts: np.ndarray) -> tuple[tuple[int, Any], ...]:
     if counts.min() > 1:
         return ()
     head = enumerate(cells.index[:_HEAD].tolist())
     return tuple((row, cells.distinct[i - 1]) for row, i in head if i and counts[i - 1] == 1)
 
 
-def _is_categorical(cells: Cells, n_distinct: int, n_present: float, wanted: bool | None) -> bool:
+def _is_categorical(
+    cells: RawColumn, n_distinct: int, n_present: float, wanted: bool | None
+) -> bool:
     if not cells.is_numeric or n_distinct <= 1:
         return True
     if wanted is not None:
@@ -131,7 +143,7 @@ def _names_rows(labels: np.ndarray, n_present: float, categorical: bool) -> bool
     return expected_repeats > 10 + 5 * (n_present - n)
 
 
-def _check_levels(cells: Cells, n_levels: int, is_feature: bool) -> None:
+def _check_levels(cells: RawColumn, n_levels: int, is_feature: bool) -> None:
     if n_levels > MAX_LEVELS:
         other = ", or treat the column as continuous" if cells.is_numeric and is_feature else ""
         raise ValueError(

@@ -6,6 +6,7 @@ from collections.abc import Callable, Container, Iterable, Sequence
 from numbers import Real
 from typing import Any, NamedTuple
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
@@ -14,9 +15,10 @@ from sklearn.utils.validation import validate_data
 from .._runtime import in_threads
 from ._between import Between, Placed, neighbours, split_rows
 from ._columns import Column, learn_column
+from ._counters import predicts_others
 from ._messages import listed, warn
 from ._reading import (
-    Cells,
+    RawColumn,
     as_table,
     extremes,
     has_fractions,
@@ -25,6 +27,7 @@ from ._reading import (
     read_weights,
     split_columns,
 )
+from ._refusals import is_refusal
 from ._rules import check_table, check_values
 from ._table import MISSING, Schema, Table
 from ._table_signs import Reading
@@ -71,7 +74,7 @@ def learn_table(
 ) -> tuple[Schema, Table]:
     """Encode training data. Rows without weight or without any value are dropped."""
     X = as_table(X)
-    validate_data(estimator, X, skip_check_array=True)
+    validate_data(estimator, _header(X), skip_check_array=True)
     n_rows, n_features = X.shape
     names = [str(name) for name in getattr(estimator, "feature_names_in_", [])]
     names = names or [f"x{j}" for j in range(n_features)]
@@ -122,10 +125,21 @@ def _learn(source: _Source, n_jobs: int | None) -> tuple[list[Column], Table]:
     rest = [learn(j, codes[j]) for j in range(source.n_optional, len(codes))]
     n_jobs = n_jobs if codes.size > _MIN_PARALLEL_CELLS else 1
     learnt = in_threads(lambda j: learn(j, codes[j]), source.n_optional, n_jobs) + rest
+    table = _table_of(learnt, codes, source.weights)
+    counters = [j for j, column in enumerate(learnt) if column.counts_rows]
+    features = [j for j in range(source.n_optional) if not learnt[j].names_rows]
+    target = range(source.n_optional, len(codes))
+    idle = [j for j in counters if not predicts_others(table, j, features, target)]
+    for j in idle:
+        learnt[j], codes[j] = learnt[j].left_out(), MISSING
+    return learnt, _table_of(learnt, codes, source.weights) if idle else table
+
+
+def _table_of(learnt: Sequence[Column], codes: np.ndarray, weights: np.ndarray) -> Table:
     values = {j: column.values for j, column in enumerate(learnt) if column.values is not None}
     scores = {j: column.scores for j, column in enumerate(learnt) if column.scores is not None}
     n_levels = _count_levels(column.labels for column in learnt)
-    return learnt, Table(codes, n_levels, values, source.weights, scores)
+    return Table(codes, n_levels, values, weights, scores)
 
 
 def _check_distinct_rows(source: _Source, limit: float) -> None:
@@ -134,7 +148,10 @@ def _check_distinct_rows(source: _Source, limit: float) -> None:
     codes = np.empty(len(source.weights), dtype=np.int16)
     hashes, filled = np.zeros(len(codes), dtype=np.uint64), np.zeros(len(codes), dtype=bool)
     for j in range(n_columns):
-        values = learn(j, codes).values
+        column = learn(j, codes)
+        if column.counts_rows:  # Most are left out.
+            column, codes[:] = column.left_out(), MISSING
+        values = column.values
         filled |= codes != MISSING
         hashes *= np.uint64(0x9E3779B97F4A7C15)
         hashes += pd.util.hash_array(codes if values is None else pd.factorize(values)[0])
@@ -196,7 +213,15 @@ def check_columns(estimator: BaseEstimator, X: Any) -> Any:
             "Feature names must be in the same order as they were in fit.\n"
             f"Out of place: {listed(moved)}."
         )
-    return validate_data(estimator, X, reset=False, skip_check_array=True)
+    validate_data(estimator, _header(X), reset=False, skip_check_array=True)
+    return X
+
+
+def _header(X: Any) -> Any:
+    """Return something with X's columns. scikit-learn before 1.9 finds no names in a new polars."""
+    if isinstance(X, np.ndarray | pd.DataFrame):
+        return X
+    return pd.DataFrame(columns=nw.from_native(X, eager_only=True).columns)
 
 
 def _read_numbers(name: str, column: Any, is_categorical: bool) -> np.ndarray:
@@ -218,11 +243,14 @@ def _read_numbers(name: str, column: Any, is_categorical: bool) -> np.ndarray:
     return cells.as_floats()
 
 
-def _warn_of_unseen(name: str, unseen: Iterable[Any]) -> None:
-    warn(f"Column '{name}' has categories unseen in fit, which count as missing: {listed(unseen)}.")
+def _warn_of_unseen(name: str, unseen: Sequence[Any] | np.ndarray) -> None:
+    kind = "refusals" if all(map(is_refusal, unseen)) else "categories unseen in fit"
+    warn(f"Column '{name}' has {kind}, which count as missing: {listed(unseen)}.")
 
 
-def _look_up(cells: Cells, labels: np.ndarray, is_scale: bool) -> tuple[np.ndarray, Between | None]:
+def _look_up(
+    cells: RawColumn, labels: np.ndarray, is_scale: bool
+) -> tuple[np.ndarray, Between | None]:
     """Return each cell's code, and on a scale of numbers, the cells that lie between two codes."""
     code_of = {label: code for code, label in enumerate(labels.tolist())}
     lookup = np.array([MISSING] + [code_of.get(v, MISSING) for v in cells.distinct.tolist()])
@@ -256,7 +284,7 @@ def _count_levels(labels: Iterable[np.ndarray | None]) -> np.ndarray:
     return np.array([0 if each is None else max(len(each), 1) for each in labels], dtype=np.int64)
 
 
-def _check_classes(cells: Cells) -> None:
+def _check_classes(cells: RawColumn) -> None:
     if cells.distinct.dtype.kind == "f" and not cells.declared_categorical:
         raise ValueError(
             f"Unknown label type: the target '{cells.name}' is continuous, but classes are "

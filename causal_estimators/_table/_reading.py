@@ -33,7 +33,7 @@ _TIMES = (
 )
 
 
-class Cells(NamedTuple):
+class RawColumn(NamedTuple):
     """One column: row ``i`` holds ``distinct[index[i] - 1]``, and index 0 is a missing cell.
 
     ``distinct`` is of booleans, integers, floats or objects, and may hold unused values. An ordered
@@ -193,7 +193,7 @@ def extremes(name: str, values: np.ndarray) -> tuple[float, float, bool]:
     return low, high, has_gaps
 
 
-def read_cells(name: str, column: Any) -> Cells:
+def read_cells(name: str, column: Any) -> RawColumn:
     """Split one column into its distinct values and an index, the same whatever held it."""
     kind = column.dtype.kind
     if kind == "c":
@@ -206,7 +206,7 @@ def read_cells(name: str, column: Any) -> Cells:
     return _hashed(name, column)
 
 
-def _small_codes(name: str, column: np.ndarray) -> Cells | None:
+def _small_codes(name: str, column: np.ndarray) -> RawColumn | None:
     """Read whole numbers in a narrow range, which are their own index."""
     floats = column.dtype.kind == "f"
     low, high = extremes(name, column)[:2] if floats else (int(column.min()), int(column.max()))
@@ -218,10 +218,10 @@ def _small_codes(name: str, column: np.ndarray) -> Cells | None:
         return None
     else:
         index = np.fmax(column - (low - 1), 0).astype(np.intp)  # fmax turns NaN into 0.
-    return Cells(name, index, np.arange(int(low), int(high) + 1), held_floats=floats)
+    return RawColumn(name, index, np.arange(int(low), int(high) + 1), held_floats=floats)
 
 
-def _hashed(name: str, column: Any) -> Cells:
+def _hashed(name: str, column: Any) -> RawColumn:
     try:
         index, distinct = pd.factorize(column)
     except TypeError:  # Lists or dicts in cells are labels like any other.
@@ -243,7 +243,7 @@ def _hashed(name: str, column: Any) -> Cells:
             ranks = None if ranks is None else ranks[np.unique(merged, return_index=True)[1]]
     if distinct.dtype.kind == "f":
         distinct = _plain_floats(name, distinct) if len(distinct) else distinct.astype(np.int64)
-    return Cells(name, index + 1, distinct, declared, ranks, held_floats)
+    return RawColumn(name, index + 1, distinct, declared, ranks, held_floats)
 
 
 def _plain_values(name: str, distinct: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,25 +1,42 @@
-"""Columns that carry nothing of their own: copies, functions and linear combinations."""
+"""Columns that carry nothing of their own: copies, and functions of a single other."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from copy import deepcopy
+from functools import wraps
+from typing import TypeVar
 
 import networkx as nx
 import numpy as np
 import pandas as pd
-from scipy.linalg.lapack import dpotrf
 
 from ._functions import as_numbers, is_function, suspect_pairs
 from ._table import MISSING, Table
 
 # The share of a column's variance that others may leave unexplained and still determine it.
-_EXACT = 1e-10
+EXACT = 1e-10
 # The most by which the projections of two such copies differ, with room to spare.
 _CLOSE = 1e-4
 _SAMPLE, _BLOCK_CELLS = 100, 1_000_000
 
+_Found = TypeVar("_Found")
 
+
+def _once(find: Callable[[Table], _Found]) -> Callable[[Table], _Found]:
+    """Keep the answer with the table, since both its rules and the search ask."""
+
+    @wraps(find)
+    def remembered(table: Table) -> _Found:
+        if find.__name__ not in vars(table):
+            vars(table)[find.__name__] = find(table)
+        return deepcopy(vars(table)[find.__name__])
+
+    return remembered
+
+
+@_once
 def find_copies(table: Table) -> list[list[int]]:
     """Return the groups of columns that are equal but for their labels, or their units."""
     head = table.codes[:, :2048]
@@ -35,6 +52,7 @@ def find_copies(table: Table) -> list[list[int]]:
     return [group for group in groups.values() if len(group) > 1] + _rescaled_copies(table)
 
 
+@_once
 def find_functions(table: Table) -> dict[int, int]:
     """Map each column that is a function of a single other to that source, which is itself none.
 
@@ -77,7 +95,7 @@ def _recency(table: Table, j: int) -> tuple:
     return -len(distinct), -weights.sum(), n_steps, abs(third) / variance**1.5, j
 
 
-def _standardise(values: np.ndarray) -> np.ndarray:
+def standardise(values: np.ndarray) -> np.ndarray:
     """Centre each row and scale it to length 1, with zeros in the gaps. This is done in place."""
     gaps = np.isnan(values)
     values[gaps] = 0
@@ -92,7 +110,7 @@ def _standardise(values: np.ndarray) -> np.ndarray:
 
 
 def _gather(table: Table, columns: Sequence[int], rows: np.ndarray | slice) -> np.ndarray:
-    return _standardise(np.array([table.values[j][rows] for j in columns]))
+    return standardise(np.array([table.values[j][rows] for j in columns]))
 
 
 def _projections(table: Table, columns: Sequence[int], rows: slice) -> np.ndarray:
@@ -134,24 +152,4 @@ def _rescaled_copies(table: Table) -> list[list[int]]:
 
 def _is_copy(table: Table, a: int, b: int) -> bool:
     one, other = _gather(table, [a, b], slice(None))
-    return 1 - (one @ other) ** 2 < _EXACT and (table.codes[a] == table.codes[b]).all()
-
-
-def find_collinear(table: Table, columns: list[int]) -> list[int]:
-    """Return those of these continuous columns that take part in an exact linear relation."""
-    if len(columns) < 3:
-        return []
-    rows = np.flatnonzero(table.codes[columns].min(axis=0) != MISSING)
-    if len(rows) <= len(columns) + 1:  # With so few rows, any columns are collinear.
-        return []
-    # An exact relation holds in any of the rows, so a few can rule it out.
-    sample = _gather(table, columns, rows[:: max(1, len(rows) // (len(columns) + _SAMPLE))])
-    products = sample @ sample.T
-    products.flat[:: len(columns) + 1] -= 100 * _EXACT
-    if dpotrf(products.T, overwrite_a=True)[1] == 0:  # No eigenvalue is that small.
-        return []
-    data = _gather(table, columns, rows)
-    varies = data.any(axis=1)
-    variances, directions = np.linalg.eigh(data @ data.T)
-    involved = (np.abs(directions[:, variances < _EXACT]) > 1e-4).any(axis=1) & varies
-    return [columns[i] for i in np.flatnonzero(involved)]
+    return 1 - (one @ other) ** 2 < EXACT and (table.codes[a] == table.codes[b]).all()

@@ -59,6 +59,21 @@ TABLE_RULES = (
     ),
     Rule(whole.constants, "Constant or empty columns, which depend on nothing: {columns}."),
     Rule(
+        whole.nested_names,
+        "The columns of X are a MultiIndex, so are called x0, x1, ... and matched by position: "
+        "{columns}. To keep their names, set X.columns = X.columns.map('_'.join).",
+    ),
+    Rule(
+        whole.functions,
+        "Some columns are derived, as functions of a single other: {pairs}. They stay in the "
+        "table, but add nothing to their source. If it is they that matter, drop the source.",
+    ),
+    Rule(
+        whole.relations,
+        "{kind}, exactly or but for rounding: {columns}. They depend on each other by "
+        "construction, which distorts the result. Drop any that is derived.",
+    ),
+    Rule(
         whole.one_hot_groups,
         "Columns {columns} look like one variable in one-hot coding, since no row has a 1 in two "
         "of them. They depend on each other by construction, which distorts the result. Pass the "
@@ -83,6 +98,13 @@ NUMBER_RULES = (
         numbers.missing_codes,
         "values far outside the others, like codes for a missing answer: {values}. They are used "
         "as they are. If they stand for missing cells, replace them by NaN.",
+    ),
+)
+SCALE_RULES = (
+    Rule(
+        lambda column: column.refusals,
+        "refusals at the end of an ordered scale, which count as missing: {values}. To keep them "
+        "as labels, make the column unordered.",
     ),
 )
 TEXT_RULES = (
@@ -137,7 +159,7 @@ def check_values(columns: Sequence[Column], weights: np.ndarray) -> None:
     for name, subject, rules in _subjects(columns, weights):
         for rule in rules:
             if values := rule.find(subject):
-                found[rule, listed(values, 4)].append(name)
+                found[rule, listed(values, 10 if rule in SCALE_RULES else 4)].append(name)
     for (rule, values), names in found.items():
         subject = ("Column {} has " if len(names) == 1 else "Columns {} have ").format(
             listed(names, 50)
@@ -149,6 +171,8 @@ def _subjects(
     columns: Sequence[Column], weights: np.ndarray
 ) -> Iterator[tuple[str, Any, Sequence[Rule]]]:
     for column in columns:
+        if column.refusals:
+            yield column.name, column, SCALE_RULES
         if column.ends:
             yield column.name, numbers.Numbers(column, weights), NUMBER_RULES
         elif column.texts is not None:

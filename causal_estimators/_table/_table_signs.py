@@ -16,6 +16,8 @@ import pandas as pd
 
 from ._columns import Column
 from ._messages import listed
+from ._redundancy import find_copies, find_functions
+from ._relations import find_related
 from ._table import MISSING, Table
 from ._text_signs import as_it_reads, kind_of
 
@@ -135,7 +137,7 @@ def identifiers_made_floats(reading: Reading) -> Findings:
     found = [
         column.name
         for j, column in enumerate(reading.columns)
-        if column.names_rows and column.values is not None
+        if column.names_rows and column.values is not None and not column.counts_rows
         if np.isnan(column.values).any() and MISSING not in reading.table.codes[j]
     ]
     if found:
@@ -146,6 +148,41 @@ def constants(reading: Reading) -> Findings:
     idle = [reading.columns[j] for j in np.flatnonzero(reading.table.n_levels == 1).tolist()]
     if found := [column.name for column in idle if not column.names_rows]:
         yield {"columns": listed(found, 50)}
+
+
+def nested_names(reading: Reading) -> Findings:
+    if isinstance(reading.X, pd.DataFrame) and reading.X.columns.nlevels > 1:
+        yield {"columns": listed(reading.X.columns, 2)}
+
+
+def functions(reading: Reading) -> Findings:
+    children = defaultdict(list)
+    for child, source in find_functions(reading.table).items():
+        children[reading.columns[source].name].append(reading.columns[child].name)
+    if children:
+        pairs = [f"{listed(names)} of '{source}'" for source, names in children.items()]
+        yield {"pairs": "; ".join(pairs[:20]) + "; and more" * (len(pairs) > 20)}
+
+
+def relations(reading: Reading) -> Findings:
+    """Find sums and products, apart from the copies, functions and dummies that others name."""
+    table = reading.table
+    if not table.values and table.n_levels.max() <= 10:  # A total or a product has more values.
+        return
+    named = {*find_functions(table), *(j for group in find_copies(table) for j in group[1:])}
+    columns = [
+        j
+        for j, column in enumerate(reading.columns)
+        if column.ends and j not in named
+        if j in table.values or (j in table.scores and table.n_levels[j] > 2)
+    ]
+    sums, products = (find_related(table, columns, in_logs) for in_logs in (False, True))
+    if sums:
+        names = listed((reading.columns[j].name for j in sums), 50)
+        yield {"kind": "Columns that are collinear, as a total or shares are", "columns": names}
+    if not set(products) <= set(sums):
+        names = listed((reading.columns[j].name for j in products), 50)
+        yield {"kind": "Columns of which one is a product or ratio of others", "columns": names}
 
 
 @dataclass

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -30,7 +31,8 @@ class PgmpyTest(CITest):
     name : str
         pgmpy's name for the test, such as ``"chi_square"``, ``"pearsonr"`` or ``"pillai"``.
     params : dict, default=None
-        Further arguments of its constructor, such as ``{"lambda_": "cressie-read"}``.
+        Further arguments of its constructor, such as ``{"lambda_": "cressie-read"}``. A test
+        that draws permutations has ``random_state`` 0 unless it is given here.
     """
 
     def __init__(self, name: str, params: dict[str, Any] | None = None):
@@ -53,7 +55,9 @@ class PgmpyTest(CITest):
                     f"'{self.name}' takes no {kind} column. Use 'pillai' or ConditionalGaussian."
                 )
                 refuse_columns(self, names, unfit, advice)
-        return _BoundPgmpy(test, self.params or {}, repeat_rows(table), "continuous" not in kinds)
+        seed = {"random_state": 0} if "random_state" in inspect.signature(test).parameters else {}
+        params = seed | (self.params or {})
+        return _BoundPgmpy(test, params, repeat_rows(table), "continuous" not in kinds)
 
 
 class _BoundPgmpy(BoundTest):

@@ -14,7 +14,7 @@ from tqdm import tqdm
 
 from .._runtime import Workers
 from .._table import Table, listed, warn
-from .._table._redundancy import find_collinear, find_copies
+from .._table._redundancy import find_copies
 from ..ci_tests._base import bind
 from ..ci_tests._default import DefaultTest
 from ._algorithm import Discovery, Settings, discover
@@ -107,10 +107,5 @@ def leave_out(table: Table, names: Sequence[str], knowledge: Knowledge) -> Knowl
         warn(
             f"Some columns are copies, but for labels or units: {'; '.join(described)}. Each is "
             "joined to its original alone; the data cannot say which the other edges belong to."
-        )
-    if collinear := find_collinear(table, [j for j in table.values if j not in left_out]):
-        warn(
-            f"Exactly collinear columns: {listed((names[j] for j in collinear), 50)}. The data "
-            "cannot say which of them their edges belong to; drop any that is derived."
         )
     return replace(knowledge, left_out=left_out)

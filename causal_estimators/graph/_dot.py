@@ -37,7 +37,7 @@ def to_dot(
         style = ""
         if latent_sizes and node in latent_sizes:
             style = f" [label={_label(label(node, latent_sizes))}, shape=ellipse, style=filled]"
-        elif _ENTITY.search(str(node)):
+        elif _ENTITY.search(str(node)) or str(node).startswith("%"):  # Graphviz renames those.
             style = f" [label={_label(node)}]"
         lines.append(f"  {_quoted(node)}{style};")
     lines += [f"  {_quoted(a)} -> {_quoted(b)}{_STYLES[kind]};" for a, kind, b in edges]

@@ -9,7 +9,8 @@ from itertools import pairwise
 
 import networkx as nx
 import numpy as np
-from fast_sugiyama import from_edges
+from scipy import sparse
+from scipy.optimize import isotonic_regression, linprog
 
 from ._marks import Edge
 
@@ -17,6 +18,7 @@ HEAD_LENGTH = 6.5
 _LAYER_GAP, _ROW_GAP, _PART_GAP = 40.0, 8.0, 14.0
 # The share of a row that an edge takes where it passes a layer.
 _PASSING_ROW = 0.4
+_N_STARTS, _N_SWEEPS = 8, 8
 
 
 @dataclass
@@ -76,19 +78,43 @@ def _layers(n_nodes: int, edges: list[Edge]) -> tuple[np.ndarray, np.ndarray, li
 
     The vertices after the nodes are the places where long edges pass a layer.
     """
-    ((places, _, _, links),) = from_edges(
-        edges, vertex_spacing=1, dummy_vertices=True, dummy_size=_PASSING_ROW
-    )
-    places = sorted(places)
-    index = {vertex: i for i, (vertex, _) in enumerate(places)}
-    row, height = np.array([place for _, place in places]).T
-    steps = sorted((index[a], index[b]) for a, b in links or ())
-    onward = dict(steps)
-    routes = [[a, b] for a, b in steps if a < n_nodes]
-    for route in routes:
-        while route[-1] >= n_nodes:
-            route.append(onward[route[-1]])
-    return np.unique(-height, return_inverse=True)[1], row - row.min(), routes
+    # The layers that make the edges shortest in all. The optimum is at whole numbers.
+    lengths = nx.incidence_matrix(nx.DiGraph(edges), range(n_nodes), edges, oriented=True).T
+    best = linprog(lengths.sum(axis=0), -lengths, -np.ones(len(edges)), method="highs-ds")
+    layer = (best.x - best.x.min()).round().astype(int).tolist()
+    routes = []
+    for a, b in edges:
+        passed = range(layer[a] + 1, layer[b])
+        routes.append([a, *range(len(layer), len(layer) + len(passed)), b])
+        layer += passed
+    steps = np.array([step for route in routes for step in pairwise(route)])
+    layers = np.array(layer)
+    heights = np.where(np.arange(len(layers)) < n_nodes, 1, _PASSING_ROW)
+    trials = (_rows(layers, steps, heights, seed) for seed in range(_N_STARTS))
+    row = min(trials, key=lambda row: _count_crossings(layers, steps, row))
+    return layers, row - row.min(), routes
+
+
+def _rows(layer: np.ndarray, steps: np.ndarray, heights: np.ndarray, seed: int) -> np.ndarray:
+    """Sweep to and fro, moving each vertex as near to its neighbours' mean as there is room."""
+    links = sparse.csr_array((np.ones(len(steps)), tuple(steps.T)), shape=(len(layer),) * 2)
+    members = [np.flatnonzero(layer == i) for i in range(layer.max() + 1)]
+    row = np.random.default_rng(seed).random(len(layer))
+    # Looking one way untangles the edges, and looking both ways then straightens them.
+    sweeps = [(links.T, members), (links, members[::-1])] * _N_SWEEPS
+    for pull, order in [*sweeps, *[(links + links.T, members)] * 2]:
+        n_neighbours = pull.sum(axis=1)
+        for vertices in order:
+            wanted = ((pull @ row + 1e-3 * row) / (n_neighbours + 1e-3))[vertices]
+            vertices = vertices[wanted.argsort()]
+            stacked = heights[vertices].cumsum() - heights[vertices] / 2
+            row[vertices] = stacked + isotonic_regression(np.sort(wanted) - stacked).x
+    return row
+
+
+def _count_crossings(layer: np.ndarray, steps: np.ndarray, row: np.ndarray) -> int:
+    gaps = (row[steps[layer[steps[:, 0]] == i]].T for i in range(layer.max()))
+    return sum(((a[:, None] < a) & (b[:, None] > b)).sum() for a, b in gaps)
 
 
 def _ports(routes: list[list[int]], y: np.ndarray, heights: np.ndarray) -> dict[Edge, float]:

@@ -85,3 +85,8 @@ def test_a_nan_keeps_the_edge_and_is_reported():
     assert why.edge == "--"
     assert np.isnan(why.p_value)
     assert "gave NaN" in why.text
+
+
+def test_a_permutation_test_gives_the_same_answer_every_time():
+    x, y = np.random.default_rng(0).normal(size=(2, 30))
+    assert len({PgmpyTest("generalized_cov").p_value(x, y) for _ in range(3)}) == 1

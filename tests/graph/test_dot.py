@@ -29,6 +29,10 @@ def test_names_show_as_typed(name):
     assert re.fullmatch(rf"  {STRING} -> {STRING};", edge).groups() == (identifier, "y")
 
 
+def test_a_name_that_graphviz_would_take_for_its_own_gets_a_label():
+    assert '  "% fat" [label="% fat"];' in PDAG(["% fat"]).to_dot()
+
+
 def test_latents_have_their_own_shape_and_show_their_sizes():
     dot = to_dot(['h"', "x"], [('h"', "--", "x")], latent_sizes={'h"': 3})
     assert r'"h\"" [label="h\" (3)", shape=ellipse, style=filled];' in dot

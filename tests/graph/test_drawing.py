@@ -120,7 +120,7 @@ def test_png_repeats_and_opens_no_figure():
     assert not pyplot.get_fignums()
 
 
-@pytest.mark.parametrize("package", ["matplotlib", "fast_sugiyama"])
+@pytest.mark.parametrize("package", ["matplotlib"])
 def test_a_missing_extra_is_named(package, monkeypatch):
     monkeypatch.setitem(sys.modules, package, None)
     for module in ("_drawing", "_layout"):

@@ -1,5 +1,6 @@
 """Columns that are worked out from others."""
 
+import re
 import warnings
 
 import numpy as np
@@ -8,6 +9,8 @@ import pytest
 
 from causal_estimators import CombiningStageEstimator
 from causal_estimators._table._redundancy import find_functions
+from tests.estimators import both
+from tests.table.test_rules import said
 
 
 def functions(table, weights=None):
@@ -93,3 +96,55 @@ def test_a_label_that_separates_two_columns_is_their_cause_and_no_function():
     table = people().drop(columns="close")
     label = table["group"] < "d"
     assert functions(table.assign(label=label, x=table["x"] + 99 * label)) == {}
+
+
+@both
+def test_a_derived_column_is_named_and_stays(make):
+    table = people(200)[["x", "other"]].assign(third=lambda t: pd.qcut(t["x"], 3, labels=False))
+    with pytest.warns(UserWarning, match="functions of a single other: 'third' of 'x'"):
+        assert make().fit(table).categories_[2].tolist() == [0, 1, 2]
+
+
+def amounts(n_rows):
+    values = np.random.default_rng(n_rows).lognormal(3, 0.5, (n_rows, 8))
+    return pd.DataFrame(values, columns=list("abcdefgh"))
+
+
+def shares(t, decimals):
+    parts = t[list("abcd")]
+    return t.assign(**(100 * parts.div(parts.sum(axis=1), axis=0)).round(decimals))
+
+
+RELATIONS = {
+    "shares": (lambda t: shares(t, 1), "collinear.*: 'a', 'b', 'c', 'd'\\."),
+    "whole shares": (lambda t: shares(t, 0), "collinear.*: 'a', 'b', 'c', 'd'\\."),
+    "total": (lambda t: t.assign(h=t.a + t.b).round(2), "collinear.*: 'a', 'b', 'h'\\."),
+    "sum of ratings": (
+        lambda t: t.assign(a=t.a // 1 % 5, b=t.b // 1 % 5, c=t.c // 1 % 5).eval("h = a + b + c"),
+        "collinear.*: 'a', 'b', 'c', 'h'\\.",
+    ),
+    "product": (lambda t: t.assign(h=t.a * t.b), "product or ratio.*: 'a', 'b', 'h'\\."),
+    "product with zeros": (
+        lambda t: t.assign(a=t.a * (t.c > 12)).eval("h = a * b"),
+        "product or ratio.*: 'a', 'b', 'h'\\.",
+    ),
+    "rounded ratio": (
+        lambda t: t.assign(h=500 * t.a / t.b**2).round(1).astype(np.float32),
+        "product or ratio.*: 'a', 'b', 'h'\\.",
+    ),
+}
+
+
+@pytest.mark.parametrize("n_rows", [150, 3000])
+@pytest.mark.parametrize(("derive", "message"), RELATIONS.values(), ids=RELATIONS)
+def test_the_columns_of_a_sum_or_a_product_are_named(derive, message, n_rows):
+    table = derive(amounts(n_rows))
+    gaps = np.random.default_rng(0).random(table.shape) < 0.03
+    for rows in (table, table.mask(gaps)):
+        (found,) = said(rows)
+        assert re.search(message, found)
+
+
+def test_a_close_relation_that_rounding_does_not_explain_is_not_named():
+    table = amounts(500)
+    assert said(table.assign(h=table.a + table.b + table.h / 20).round(1)) == []

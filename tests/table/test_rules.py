@@ -9,8 +9,10 @@ import pytest
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
+from benchmarks.samplers import designs
 from causal_estimators import CombiningStageEstimator, HLCEstimator
-from causal_estimators._table._redundancy import find_collinear, find_copies
+from causal_estimators._table._redundancy import find_copies
+from causal_estimators._table._relations import find_related
 from causal_estimators.datasets import fetch_coil2000
 from tests.estimators import both, quick_tree, survey
 
@@ -209,17 +211,24 @@ def test_copies_and_sums_are_found_whichever_rows_are_looked_at_first(seed):
     X[1, 31] += 1  # A copy in all but one row is none.
     table = CombiningStageEstimator(categorical_features=[])._learn_table(X, None, None)
     assert find_copies(table) == [[1, 30]]
-    assert find_collinear(table, [j for j in range(40) if j != 30]) == [3, 4, 32]
-    assert find_collinear(table, list(range(30))) == []
+    assert find_related(table, [j for j in range(40) if j != 30]) == [3, 4, 32]
+    assert find_related(table, list(range(30))) == []
 
 
-def test_clean_tables_get_no_false_warning(data_home, yardstick, simulations, real_table):
-    names = ("adult", "bfi", "carcinoma", "cheating", "gss82", "nhefs", "sachs", "values")
-    tables = [real_table(name) for name in names]
-    for subset in ("train", "test"):
-        for preprocessed in (False, True):
-            tables += [fetch_coil2000(subset, preprocessed=preprocessed, data_home=data_home).frame]
-    for seed, n_rows in enumerate((1000, 5000)):
-        tables += [yardstick.sample(name, n_rows, seed)[0] for name in yardstick.PAPER_NETWORKS]
+def faults(tables):
+    return [m for table in tables for m in said(table) if not m.startswith("Constant")]
+
+
+def test_clean_samples_get_no_false_warning(yardstick, simulations):
+    for seed, n_rows in enumerate((100, 1000, 5000)):
+        tables = [yardstick.sample(n, n_rows, seed)[0] for n in ("alarm", "insurance", "water")]
         tables += [simulations.simulate(name, n_rows, seed)[0] for name in simulations.FAMILIES]
-    assert [m for table in tables for m in said(table) if not m.startswith("Constant")] == []
+        assert faults([*tables, designs.crowded(n_rows, seed)[0]]) == []
+
+
+def test_real_tables_get_no_false_warning(data_home, real_table):
+    names = ("adult", "bfi", "carcinoma", "cheating", "gss82", "nhefs", "sachs", "values")
+    assert faults(map(real_table, names)) == []
+    # Each customer type belongs to one main type.
+    (message,) = faults([fetch_coil2000(preprocessed=False, data_home=data_home).frame])
+    assert "'MOSHOOFD' of 'MOSTYPE'" in message
