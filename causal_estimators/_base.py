@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
+from inspect import getmembers
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
@@ -41,7 +43,7 @@ class TableEstimator(BaseEstimator):
 
     def __dir__(self) -> list[str]:
         # scikit-learn's would work out every derived attribute, whenever a notebook shows a model.
-        pending = set(self._derived) - vars(self).keys()
+        pending = {name for name, _ in getmembers(type(self), _is_lazy)} - vars(self).keys()
         return [
             name for name in object.__dir__(self) if name not in pending and hasattr(self, name)
         ]
@@ -92,6 +94,10 @@ class TableEstimator(BaseEstimator):
 
     def __setstate__(self, state: State) -> None:
         super().__setstate__(load(state, self._parts, self._migrations))
+
+
+def _is_lazy(member: Any) -> bool:
+    return isinstance(member, cached_property)
 
 
 def check_integer(value: Any, name: str, minimum: int, *, optional: bool = False) -> None:

@@ -124,7 +124,7 @@ def test_evenly_spaced_floats_are_kept_and_integers_are_told_how(make, form):
         {"dose": dose, "effect": dose + np.random.default_rng(0).normal(0, 9, 100)}
     )
     with pytest.warns(UserWarning, match=r"identifiers.*'dose'.*astype\(float\)"):
-        make().fit(table)
+        make().fit(table.assign(effect=table["effect"] - dose))
     with warnings.catch_warnings(action="error", category=UserWarning):
         model = make().fit(form(table.astype(float)))
     assert not model.is_categorical_.any()
