@@ -7,11 +7,7 @@ that only saves work shows in the BIC too.
 from __future__ import annotations
 
 import math
-import os
 import statistics
-import subprocess
-import sys
-import tempfile
 import time
 import warnings
 import zlib
@@ -25,7 +21,7 @@ from causal_estimators.hlc._fitting._circuit import Circuit
 from causal_estimators.hlc._search import _climb, _constants, _kicks, _learning, _moves
 
 from ._common import available, coil, parser, print_table
-from ._data import REPOSITORY, latent_table
+from ._data import latent_table
 
 # Rows, columns and the work for one fit. The two large tables are sampled.
 SIZES = {
@@ -130,29 +126,15 @@ def print_devices(devices, n_seeds, smoke):
         print_table(title, ["without", *tables, "sum", "seconds"], rows)
 
 
-def print_lanes():
-    """The vector type changes no result, so it is timed: in new processes, with and without."""
-    rows = []
-    for kind in ("vectors", "tuples"):
-        with tempfile.TemporaryDirectory() as cache:
-            command = [sys.executable, "-m", "benchmarks._plain_lanes", kind]
-            environment = os.environ | {"NUMBA_CACHE_DIR": cache}
-            printed = subprocess.check_output(command, cwd=REPOSITORY, env=environment)
-        rows.append([kind, *map(float, printed.split())])
-    print_table("Seconds of the processor", ["four states as", "compiling", "a fit"], rows)
-
-
 def main():
     options = parser(__doc__)
-    options.add_argument("--only", nargs="+", choices=[*DEVICES, "lanes"])
+    options.add_argument("--only", nargs="+", choices=list(DEVICES))
     options.add_argument("--seeds", type=int, default=5)
     args = options.parse_args()
     warnings.filterwarnings("ignore", category=UserWarning)  # About copies and constant columns.
     devices = [name for name in list(DEVICES)[1:] if name in (args.only or DEVICES)]
     if devices:
         print_devices(devices, 1 if args.smoke else args.seeds, args.smoke)
-    if not args.smoke and "lanes" in (args.only or ["lanes"]):
-        print_lanes()
 
 
 if __name__ == "__main__":

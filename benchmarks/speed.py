@@ -1,6 +1,6 @@
-"""Every speed target, as a ratio to bnlearn's MMHC or to the release 51c7950 in the same run.
+"""The speed of whole fits, most as a ratio to bnlearn's MMHC in the same run.
 
-It takes an hour or two, and needs a quiet machine and a clone with its history.
+It takes an hour or two, and needs a quiet machine.
 """
 
 from __future__ import annotations
@@ -18,46 +18,39 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
-from causal_estimators import CombiningStageEstimator
+from causal_estimators import CombiningStageEstimator, HLCEstimator
 from causal_estimators.ci_tests import FisherZ
-from causal_estimators.datasets import make_causal_data
+from causal_estimators.datasets import make_causal_data, make_latent_tree_data
 
 from ._cluster import cluster_gains
 from ._common import coil, parser, peak_memory, print_table, resident_megabytes, skipping, timed
-from ._data import REPOSITORY, Unavailable
+from ._data import REPOSITORY
 from .peers import bnlearn, ours, require
 from .samplers import yardstick
 
-RELEASE = "51c7950"
+
+def cold_and_warm(checkout):
+    """Return the seconds of a refined graph and a tree with an empty cache, and then again."""
+    with tempfile.TemporaryDirectory() as cache:
+        variables = {"PYTHONPATH": str(Path(checkout).resolve()), "NUMBA_CACHE_DIR": cache}
+        variables |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+        command = [sys.executable, REPOSITORY / "benchmarks" / "_first_fits.py"]
+        printed = subprocess.check_output(command, env=os.environ | variables)
+    graph, tree, *again = map(float, printed.split())
+    return graph, tree, graph + tree, *again
 
 
-def both_versions(folder, *case, cold=False):
-    """Return the figures of one of ``_release_cases``, now and in the release."""
-    release = folder / RELEASE
-    if not release.exists():
-        archive = subprocess.run(["git", "archive", RELEASE], cwd=REPOSITORY, capture_output=True)
-        if archive.returncode:
-            raise Unavailable(f"{RELEASE}: this clone lacks that commit")
-        release.mkdir()
-        subprocess.run(["tar", "-x", "causal_estimators"], input=archive.stdout, cwd=release)
-    for package in (REPOSITORY, release):
-        cache = tempfile.mkdtemp(dir=folder) if cold else folder / "cache"
-        variables = {"PYTHONPATH": f"{package}{os.pathsep}{REPOSITORY}", "OMP_NUM_THREADS": "1"}
-        variables |= {"NUMBA_CACHE_DIR": str(cache), "OPENBLAS_NUM_THREADS": "1"}
-        command = [sys.executable, "-m", "benchmarks._release_cases", *map(str, case)]
-        out = subprocess.check_output(command, cwd=folder, env=os.environ | variables, text=True)
-        yield [float(figure) for figure in out.splitlines()[-1].split()]
+def first_fits(beside=None):
+    labels = ("First refined graph", "First tree", "Both", "Refined graph again", "Tree again")
+    now = cold_and_warm(REPOSITORY)
+    if beside is None:
+        yield from ((label, "seconds", own) for label, own in zip(labels, now, strict=True))
+        return
+    for label, own, other in zip(labels, now, cold_and_warm(beside), strict=True):
+        yield f"{label}: over {beside}", f"{own:.2f} s against {other:.2f}", own / other
 
 
-def first_fits(folder):
-    cases = [(what, "categorical") for what in ("graph", "refined", "tree")]
-    for what, kind in [*cases, ("graph", "mixed"), ("refined", "mixed"), ("demo", "its own")]:
-        (now,), (then,) = both_versions(folder, "first_fit", what, kind, cold=True)
-        figures = f"{now:.1f} s against {then:.1f}"
-        yield f"First fit, {what}, {kind} table", figures, now / then, "at most 0.33"
-
-
-def networks(folder):
+def networks():
     require("bnlearn")
     ratios = {False: [], True: []}
     for name in yardstick.PAPER_NETWORKS:
@@ -71,9 +64,9 @@ def networks(folder):
             ratios[refine].append(median(mmhc / seconds))
             figures = f"{1000 * median(seconds):.0f} ms against {1000 * median(mmhc):.0f}"
             label = f"{name}{', refined' * refine}: times faster than MMHC"
-            yield label, figures, ratios[refine][-1], None if refine else "at least 12"
-    yield "Their geometric mean", None, geometric_mean(ratios[False]), "at least 25"
-    yield "The same, refined", None, geometric_mean(ratios[True]), "at least 6"
+            yield label, figures, ratios[refine][-1]
+    yield "Their geometric mean", None, geometric_mean(ratios[False])
+    yield "The same, refined", None, geometric_mean(ratios[True])
 
 
 def in_turns(first, second, n_turns):
@@ -82,14 +75,14 @@ def in_turns(first, second, n_turns):
     return np.median(runs, axis=0)
 
 
-def reading(folder, n_rows=10_000):
+def reading(n_rows=10_000):
     table = make_causal_data(n_rows, 50, kind="gaussian", random_state=0)[0]
     for name, test in (("default", None), ("FisherZ", FisherZ())):
         model = CombiningStageEstimator(ci_test=test)
         calls = partial(model._prepare, table, None, None), partial(model.fit, table)
         read, fit = in_turns(*calls, 9)
         figures = f"{1000 * read:.0f} ms of {1000 * fit:.0f}"
-        yield f"Gaussian, 50 columns, {name}: share for reading", figures, read / fit, "under 0.3"
+        yield f"Gaussian, 50 columns, {name}: share for reading", figures, read / fit
 
 
 def within_budget(function, *args):
@@ -100,7 +93,7 @@ def within_budget(function, *args):
     return result, " (cut short)" * any(each.category is ConvergenceWarning for each in caught)
 
 
-def wide(folder, level=0.01):
+def wide(level=0.01):
     table, truth = make_causal_data(10_000, 10_000, random_state=0)
     model = CombiningStageEstimator(level)
     model.fit(table.iloc[:, :20])
@@ -108,31 +101,31 @@ def wide(folder, level=0.01):
     peak = resident_megabytes("VmHWM") * 2**20 / 1e9
     found, true = (len(g.directed_edges + g.undirected_edges) for g in (model.graph_, truth))
     figures = f"{seconds:.0f} s{cut_short}, {found:,} edges for {true:,}"
-    yield f"10,000 by 10,000, level {level}: GB of the process", figures, peak, "under 4"
+    yield f"10,000 by 10,000, level {level}: GB of the process", figures, peak
 
 
-def wide_strict(folder):
-    yield from wide(folder, level=0.0001)
+def wide_strict():
+    yield from wide(level=0.0001)
 
 
-def thousand(folder):
+def thousand():
     require("bnlearn")
     table = make_causal_data(10_000, 1000, random_state=0)[0]
     now, mmhc = ours.run(table).seconds, bnlearn.run(table).seconds
     figures = f"{now:.1f} s against {mmhc:.0f}"
-    yield "1,000 columns: times faster than MMHC", figures, mmhc / now, "at least 30"
+    yield "1,000 columns: times faster than MMHC", figures, mmhc / now
 
 
-def raw_coil(folder):
+def raw_coil():
     require("bnlearn")
     table = coil(preprocessed=False).frame
     (now, cut_short), mmhc = within_budget(ours.run, table), bnlearn.run(table).seconds
     figures = f"{now.seconds:.1f} s{cut_short} against {mmhc:.1f}"
     ratio = mmhc / now.seconds
-    yield "Raw CoIL, graph: times faster than MMHC", figures, ratio, "finished, above 1"
+    yield "Raw CoIL, graph: times faster than MMHC", figures, ratio
 
 
-def gaps(folder, shapes=((5000, 100), (20_000, 30))):
+def gaps(shapes=((5000, 100), (20_000, 30))):
     for kind in ("categorical", "gaussian", "mixed"):
         for shape in shapes:
             table = make_causal_data(*shape, kind=kind, random_state=0)[0]
@@ -141,26 +134,26 @@ def gaps(folder, shapes=((5000, 100), (20_000, 30))):
             slow, quick = in_turns(partial(score, holed), partial(score, table), 3)
             label = "score, {}, {:,} by {}: with gaps over without".format(kind, *shape)
             figures = f"{1000 * slow:.0f} ms against {1000 * quick:.0f}"
-            yield label, figures, slow / quick, "at most 10"
+            yield label, figures, slow / quick
 
 
-def trees(folder):
-    coil()
-    for label, table, n_seeds, measurement, target in (
-        ("CoIL's 42 columns, free tables", "coil", 5, "table", 0.5),
-        ("raw CoIL", "coil-raw", 1, "auto", 0.25),
-        ("20,000 by 500", 500, 1, "auto", 0.25),
-    ):
-        runs = [[*both_versions(folder, "tree", table, s, measurement)] for s in range(n_seeds)]
-        (now, bic), (then, old_bic) = np.median(runs, axis=0)
-        figures = f"{now:.1f} s against {then:.1f}; BIC {bic:,.0f} against {old_bic:,.0f}"
-        yield f"Tree, {label}", figures, now / then, f"at most {target}"
+def trees():
+    tables = {
+        "20,000 by 500": ("auto", make_latent_tree_data(20_000, 125, random_state=0)[0], None)
+    }
+    with skipping():
+        tables["CoIL's 42 columns, free tables"] = "table", *coil(return_X_y=True)
+        tables["raw CoIL"] = "auto", *coil(preprocessed=False, return_X_y=True)
+    for label, (measurement, X, y) in tables.items():
+        model = HLCEstimator(measurement=measurement, random_state=0)
+        model.fit(X.iloc[:300, :8], y if y is None else y[:300])  # Compiles.
+        seconds = timed(model.fit, X, y)[1]
+        yield f"Tree, {label}: seconds", f"BIC {model.bic_score_:,.0f}", seconds
 
 
-def dask(folder):
+def dask():
     for name, one, two in cluster_gains():
-        target = None if name.startswith("(") else "at least 1.6"
-        yield f"Two Dask workers, {name}", f"{two:.1f} s against {one:.1f}", one / two, target
+        yield f"Two Dask workers, {name}", f"{two:.1f} s against {one:.1f}", one / two
 
 
 PARTS = {
@@ -183,17 +176,19 @@ PARTS = {
 def main():
     options = parser(__doc__)
     options.add_argument("--parts", nargs="+", choices=list(PARTS), default=list(PARTS))
+    options.add_argument("--beside", help="another checkout, to compare first fits with")
     args = options.parse_args()
-    parts, rows = [PARTS[name] for name in args.parts], []
+    known = PARTS | {"first_fits": partial(first_fits, args.beside)}
+    parts, rows = [known[name] for name in args.parts], []
     if args.smoke:
         parts = [partial(reading, n_rows=300), partial(gaps, shapes=[(200, 6)])]
-    with tempfile.TemporaryDirectory() as folder, threadpool_limits(1):
+    with threadpool_limits(1):
         for part in parts:
             with skipping():
-                for row in part(Path(folder)):
+                for row in part():
                     print(*row, sep=" | ", file=sys.stderr, flush=True)
                     rows.append(row)
-    print_table("Speed", ["", "measured", "figure", "target"], rows)
+    print_table("Speed", ["", "measured", "figure"], rows)
 
 
 if __name__ == "__main__":

@@ -120,12 +120,11 @@ def test_png_repeats_and_opens_no_figure():
     assert not pyplot.get_fignums()
 
 
-@pytest.mark.parametrize("package", ["matplotlib"])
-def test_a_missing_extra_is_named(package, monkeypatch):
-    monkeypatch.setitem(sys.modules, package, None)
+def test_a_missing_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
     for module in ("_drawing", "_layout"):
         monkeypatch.delitem(sys.modules, f"causal_estimators.graph.{module}")
-    with pytest.raises(ImportError, match=rf"{package}.*causal-estimators\[plot\]"):
+    with pytest.raises(ImportError, match=r"matplotlib.*causal-estimators\[plot\]"):
         importlib.import_module("causal_estimators.graph._drawing")
     assert PDAG("ab", ["ab"])._repr_png_() is None
     assert PAG("ab")._repr_png_() is None
