@@ -2,24 +2,17 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.special import log_ndtr
 
-from .._dependence._linear import (
-    DETERMINED,
-    centre,
-    eliminate,
-    gather,
-    products,
-    scaled_values,
-    stratify,
-)
-from .._runtime import jit, public
+from .._dependence._linear import DETERMINED, centre, scaled_values, stratify
+from .._runtime import public
 from .._table import MISSING, Table
 from ._base import UNINFORMATIVE, Batch, BoundTest, CITest, refuse_columns
-from ._chi2 import rounded_log_sf
+
+_BLOCK_CELLS = 200_000
 
 
 @public("causal_estimators.ci_tests")
@@ -62,51 +55,34 @@ class BoundFisherZ(BoundTest):
     def run(self, batch: Batch, log_alpha: float) -> np.ndarray:
         if any(self.has_gaps[columns].any() for columns in (batch.x, batch.y, batch.sets)):
             return super().run(batch, log_alpha)
-        results = np.full(len(batch.sets), np.nan)
-        _run(self.products, self.total, *batch, log_alpha, results)
-        return results
+        pair = np.repeat(np.arange(len(batch.x)), np.diff(batch.starts))
+        columns = np.vstack([batch.sets.T, batch.x[pair], batch.y[pair]])
+        blocks = np.array_split(columns, 1 + columns.size * len(columns) // _BLOCK_CELLS, axis=1)
+        return np.concatenate([_log_p(self.products[b[:, None], b], self.total) for b in blocks])
 
     def log_p(self, x: int, y: int, given: np.ndarray) -> float:
         columns = np.array([*given, x, y])
         if not self.has_gaps[columns].any():
-            return _log_p(self.products[columns[:, None], columns], self.total)
+            return float(_log_p(self.products[columns[:, None], columns], self.total))
         rows, _ = stratify(self.table, columns.tolist(), by=())
         one_group = np.zeros(self.table.n_rows, dtype=np.int16)
         block = np.empty((len(columns), len(rows)))
         total, _ = centre(self.values, columns, rows, self.table.weights, one_group, block)
-        return _log_p(products(block), total)
+        return float(_log_p(block @ block.T, total))
 
 
-@jit
-def _log_p(gram: np.ndarray, total: float) -> float:
-    """Test the last two columns given the others, from their products."""
-    n_free = total - eliminate(gram, len(gram), len(gram) - 2)
-    xx, xy, yy = gram[-2, -2], gram[-1, -2], gram[-1, -1]
-    if xx <= 0 or yy <= 0 or n_free <= 3:
-        return UNINFORMATIVE
-    r = min(abs(xy) / math.sqrt(xx * yy), 1 - DETERMINED)
-    return rounded_log_sf((n_free - 3) * math.atanh(r) ** 2, 1.0)
-
-
-@jit
-def _run(
-    gram: np.ndarray,
-    total: float,
-    xs: np.ndarray,
-    ys: np.ndarray,
-    starts: np.ndarray,
-    sets: np.ndarray,
-    log_alpha: float,
-    results: np.ndarray,
-) -> None:
-    order = sets.shape[1]
-    columns, left = np.empty(order + 2, dtype=np.int64), np.empty((order + 2, order + 2))
-    for pair in range(len(xs)):
-        columns[order], columns[order + 1] = xs[pair], ys[pair]
-        for s in range(starts[pair], starts[pair + 1]):
-            for j in range(order):
-                columns[j] = sets[s, j]
-            gather(gram, columns, left)
-            results[s] = _log_p(left, total)
-            if results[s] > log_alpha:
-                break
+def _log_p(gram: np.ndarray, total: float) -> np.ndarray:
+    """Test the last two columns given the others, from their products. A third axis holds tests."""
+    squares = np.einsum("ii...->i...", gram)
+    squares *= 1 + DETERMINED / 1000  # As in ``eliminate``, so that rounding makes no pivot.
+    floors, n_free = DETERMINED * squares, total - 3
+    for floor in floors[:-2]:
+        counts = gram[0, 0] > floor
+        gram = gram[1:, 1:] - gram[1:, :1] * (gram[:1, 1:] / np.where(counts, gram[0, 0], np.inf))
+        n_free = n_free - counts
+    xx, xy, yy = gram[0, 0], gram[0, 1], gram[1, 1]
+    with np.errstate(all="ignore"):
+        z = np.sqrt(n_free) * np.arctanh(np.minimum(abs(xy) / np.sqrt(xx * yy), 1 - DETERMINED))
+    # To seven digits, so that rounding noise breaks no tie.
+    log_p = np.minimum(np.log(2) + log_ndtr(-z), 0).astype(np.float32).astype(np.float64)
+    return np.where((xx > floors[-2]) & (yy > floors[-1]) & (n_free > 0), log_p, UNINFORMATIVE)
