@@ -99,11 +99,11 @@ def standardise(values: np.ndarray) -> np.ndarray:
     """Centre each row and scale it to length 1, with zeros in the gaps. This is done in place."""
     gaps = np.isnan(values)
     values[gaps] = 0
+    largest = np.maximum(values.max(axis=1), -values.min(axis=1))
+    np.ldexp(values, -np.frexp(largest)[1][:, None], out=values)  # So that nothing overflows.
     n_present = values.shape[1] - gaps.sum(axis=1, keepdims=True)
     values -= values.sum(axis=1, keepdims=True) / np.maximum(n_present, 1)
     values[gaps] = 0
-    largest = np.maximum(values.max(axis=1), -values.min(axis=1))
-    values /= np.where(largest, largest, 1)[:, None]  # So that no square overflows.
     length = np.sqrt(np.einsum("ij,ij->i", values, values))
     values /= np.where(length, length, 1)[:, None]
     return values

@@ -26,9 +26,11 @@ def find_related(table: Table, columns: Sequence[int], in_logs: bool = False) ->
     """Return those of these numeric columns that take part in a sum, or else in a product."""
     # A relation holds in any of the rows, so a few can rule it out.
     step = max(1, table.n_rows // (len(columns) + _SPARE_ROWS))
-    if len(columns) < 2 or (step > 1 and _related(table, columns, step, in_logs) == []):
-        return []
-    return _related(table, columns, 1, in_logs) or []
+    while len(columns) > 1 and (found := _related(table, columns, step, in_logs)) != []:
+        if step == 1:
+            return found or []
+        step = max(1, step // 6)
+    return []
 
 
 def _related(table: Table, columns: Sequence[int], step: int, in_logs: bool) -> list[int] | None:
