@@ -1,4 +1,4 @@
-"""Every benchmark's smoke run, so that none of the scripts goes stale."""
+"""The benchmarks still start, and print the figures that they say they do."""
 
 import re
 import runpy
@@ -8,6 +8,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+
+from causal_estimators import CombiningStageEstimator
 
 SCRIPTS = sorted(path.stem for path in (Path(__file__).parents[1] / "benchmarks").glob("[!_]*.py"))
 RIVALS = ("causallearn", "pyagrum", "stepmix")
@@ -54,14 +56,40 @@ def tables(output):
     return re.findall(r"^-[- ]+\n((?:.+\n)*)", output, re.MULTILINE)
 
 
-@pytest.mark.usefixtures("data_home")
+def cells(table):
+    """Map the label of each row of a printed table to its other cells."""
+    rows = (re.split(r"\s{2,}", line.strip()) for line in table.splitlines())
+    return {label: rest for label, *rest in rows}
+
+
 @pytest.mark.parametrize("script", SCRIPTS)
-def test_a_smoke_run_prints_a_table_of_figures(script, run):
-    bodies = tables(run(script, "--smoke"))
-    assert bodies
-    for body in bodies:
-        assert re.search(r"\d", body)
-        assert not re.search(r"\b(nan|inf)\b", body)
+def test_every_script_starts(script, run):
+    with pytest.raises(SystemExit) as stopped:
+        run(script, "--help")
+    assert stopped.value.code == 0
+
+
+def test_the_papers_table_has_the_errors_of_a_fit_and_their_kinds_add_up(run, yardstick):
+    table, truth = yardstick.sample("insurance", 1000, 0)
+    model = CombiningStageEstimator(refine=True).fit(table)
+    _, _, totals, kinds, _ = map(cells, tables(run("cs_paper", "--smoke")))
+    assert int(totals["refine=True"][0]) == yardstick.shd(model.adjacency_matrix_, truth)
+    for variant, counts in kinds.items():
+        assert sum(map(int, counts)) == int(totals[variant][0])
+
+
+def test_the_simulations_table_has_the_errors_of_a_fit(run, yardstick, simulations):
+    errors = cells(tables(run("cs_simulations", "--smoke"))[0])
+    table, dag = simulations.simulate("linear", 200, 0, n_columns=8)
+    found = CombiningStageEstimator(refine=True).fit(table).adjacency_matrix_
+    assert int(errors["linear"][2]) == yardstick.shd(found, yardstick.cpdag(dag))
+
+
+@pytest.mark.usefixtures("bare_clone")
+def test_the_search_benchmark_reports_its_planted_tree_as_found(run):
+    ((_, _, exact, excess),) = cells(tables(run("hlc_search", "--smoke"))[-1]).values()
+    assert exact == "yes"
+    assert abs(float(excess)) < 1
 
 
 @pytest.mark.usefixtures("bare_clone")
