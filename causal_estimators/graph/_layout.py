@@ -100,15 +100,15 @@ def _rows(layer: np.ndarray, steps: np.ndarray, heights: np.ndarray, seed: int) 
     links = sparse.csr_array((np.ones(len(steps)), tuple(steps.T)), shape=(len(layer),) * 2)
     members = [np.flatnonzero(layer == i) for i in range(layer.max() + 1)]
     row = np.random.default_rng(seed).random(len(layer))
-    # Looking one way untangles the edges, and looking both ways then straightens them.
-    sweeps = [(links.T, members), (links, members[::-1])] * _N_SWEEPS
-    for pull, order in [*sweeps, *[(links + links.T, members)] * 2]:
+    # Looking one way untangles the edges. Looking both ways, in that order, then straightens them.
+    back, ahead, both = links.T, links, links + links.T
+    for pull in [*[back, ahead] * _N_SWEEPS, back, *[both] * _N_SWEEPS]:
         n_neighbours = pull.sum(axis=1)
-        for vertices in order:
-            wanted = ((pull @ row + 1e-3 * row) / (n_neighbours + 1e-3))[vertices]
-            vertices = vertices[wanted.argsort()]
+        for vertices in members[:: -1 if pull is ahead else 1]:
+            wanted = (pull @ row + 1e-3 * row) / (n_neighbours + 1e-3)
+            vertices = vertices[(row if pull is both else wanted)[vertices].argsort()]
             stacked = heights[vertices].cumsum() - heights[vertices] / 2
-            row[vertices] = stacked + isotonic_regression(np.sort(wanted) - stacked).x
+            row[vertices] = stacked + isotonic_regression(wanted[vertices] - stacked).x
     return row
 
 
