@@ -21,7 +21,7 @@ def main() -> None:
     argparse.ArgumentParser(description=__doc__).parse_args()
     labels = make_causal_data(400, 6, kind="categorical", random_state=0)[0]
     numbers = make_causal_data(400, 6, kind="gaussian", random_state=0)[0]
-    survey = make_health_survey(random_state=0)[0]
+    survey = make_health_survey(random_state=0)[0][:400]
     curves = numbers.assign(bent=numbers.iloc[:, 0] ** 2 + numbers.iloc[:, 1] / 4)
     fits = [
         (CombiningStageEstimator(refine=True, hidden_confounders=hidden), table)
@@ -33,10 +33,11 @@ def main() -> None:
         (GSquare(), labels),
         (FisherZ(), numbers),
         (KernelTest(), numbers),
+        (ConditionalGaussian(), numbers),
         (ConditionalGaussian(), survey),
     ):
         fits.append((CombiningStageEstimator(ci_test=test), table))
-    fits += [(HLCEstimator(effort=0.1, random_state=0), table) for table in (labels, survey[:400])]
+    fits += [(HLCEstimator(effort=0.1, random_state=0), table) for table in (labels, survey)]
     with warnings.catch_warnings(action="ignore"):
         for model, table in tqdm(fits, desc="Compiling", unit=" fits"):
             gaps = np.random.default_rng(0).random(table.shape) < 0.05

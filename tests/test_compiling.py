@@ -2,6 +2,7 @@
 
 import ast
 import importlib
+import subprocess
 import sys
 from pathlib import Path
 
@@ -142,3 +143,24 @@ def doubled_ends(values):
 @pytest.mark.parametrize("values", [np.array([2**60 + 1, 3]), np.array([0.25, 1.5])])
 def test_inner_functions_answer_in_a_kernel_as_in_python_for_each_type(values):
     assert bare_jit(lambda v: doubled_ends(v))(values) == tuple(2 * values)
+
+
+AFTER_PRECOMPILING = """
+import runpy
+runpy.run_module("causal_estimators.precompile", run_name="__main__")
+
+from causal_estimators import CombiningStageEstimator, HLCEstimator
+from causal_estimators._runtime._cache import _Files
+from causal_estimators.datasets import make_causal_data
+
+_Files.load_overload = lambda self, *_: print(self._name)
+for kind in ("categorical", "mixed"):
+    table = make_causal_data(500, 7, kind=kind, random_state=1)[0]
+    for model in (CombiningStageEstimator(refine=True), HLCEstimator(effort=0)):
+        model.fit(table).score(table)
+"""
+
+
+@pytest.mark.compiled
+def test_after_the_precompile_command_a_fit_needs_no_other_kernel():
+    assert subprocess.check_output([sys.executable, "-c", AFTER_PRECOMPILING], text=True) == ""
