@@ -7,7 +7,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 
 import joblib
 import pytest
@@ -68,6 +68,11 @@ JOBS = {
 }
 
 
+@cache
+def serial(job):
+    return JOBS[job](n_jobs=1)
+
+
 @pytest.fixture(autouse=True)
 def _share_out_the_smallest_batch(monkeypatch):
     monkeypatch.setattr(
@@ -96,7 +101,7 @@ def backend(request):
 def test_every_backend_gives_the_serial_result(job, backend):
     with joblib.parallel_config(backend):
         found = JOBS[job](n_jobs=2)
-    assert found == JOBS[job](n_jobs=1)
+    assert found == serial(job)
 
 
 @pytest.mark.compiled
@@ -108,7 +113,7 @@ def test_joblibs_hints_give_the_serial_result(job, hint, monkeypatch):
     monkeypatch.setattr("causal_estimators._table._encoding._MIN_PARALLEL_CELLS", 0)
     with joblib.parallel_config(**hint):
         found = JOBS[job](n_jobs=2)
-    assert found == JOBS[job](n_jobs=1)
+    assert found == serial(job)
 
 
 class Traveller:

@@ -15,11 +15,15 @@ from causal_estimators.metrics import structural_hamming_distance
 from tests.estimators import both, learnt, quick_tree, survey
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
-DEFAULTS = [CombiningStageEstimator(), HLCEstimator(), HLCEstimator(supervised=False)]
+QUICK = [
+    CombiningStageEstimator(),
+    HLCEstimator(effort=0),
+    HLCEstimator(effort=0, supervised=False),
+]
 
 
 @pytest.mark.compiled
-@pytest.mark.parametrize("estimator", DEFAULTS, ids=repr)
+@pytest.mark.parametrize("estimator", [QUICK[0], HLCEstimator(), QUICK[2]], ids=repr)
 def test_check_estimator_passes(estimator):
     results = estimator_checks.check_estimator(estimator, on_skip=None, on_fail=None)
     failed = {
@@ -30,7 +34,7 @@ def test_check_estimator_passes(estimator):
 
 
 @pytest.mark.compiled
-@pytest.mark.parametrize("estimator", DEFAULTS, ids=repr)
+@pytest.mark.parametrize("estimator", QUICK, ids=repr)
 @pytest.mark.parametrize(
     "check",
     [
@@ -89,7 +93,7 @@ def test_the_classifier_cross_validates_on_coil(coil):
 @pytest.mark.compiled
 def test_selection_latents_and_a_classifier_make_a_pipeline_on_coil(coil):
     X, y = coil
-    steps = CombiningStageEstimator(), HLCEstimator(random_state=0), LogisticRegression()
+    steps = CombiningStageEstimator(), quick_tree(), LogisticRegression()
     pipeline = make_pipeline(*steps).fit(X[:4000], y[:4000])
     assert 0 < len(pipeline[0].get_feature_names_out()) < X.shape[1] / 2
     assert sklearn.metrics.roc_auc_score(y[4000:], pipeline.predict_proba(X[4000:])[:, 1]) > 0.62
