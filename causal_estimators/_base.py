@@ -16,7 +16,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from ._saving import Migrations, Part, State, load, save
-from ._table import Schema, Table, encode_table, learn_table
+from ._table import Schema, Table, learn_table, place_rows
 
 
 class TableEstimator(BaseEstimator):
@@ -86,7 +86,7 @@ class TableEstimator(BaseEstimator):
     def _encode(self, X: Any, y: Any = None, sample_weight: Any = None) -> Table:
         """Encode new rows as in ``fit``. Every row is kept; without y, the target is missing."""
         check_is_fitted(self)
-        return encode_table(self, self._schema, X, y, sample_weight)
+        return place_rows(self, self._schema, X, y, sample_weight).table
 
     def __getstate__(self) -> State:
         attributes = super().__getstate__().items()

@@ -1,7 +1,7 @@
 """The one table encoder: frames, arrays and lists to encoded columns, and back."""
 
 from ._between import Placed
-from ._encoding import encode_table, learn_columns, learn_table, place_rows
+from ._encoding import learn_columns, learn_table, place_rows
 from ._messages import listed, warn
 from ._table import MISSING, Schema, Table
 from ._writing import fill_cells, select_columns
@@ -11,7 +11,6 @@ __all__ = [
     "Placed",
     "Schema",
     "Table",
-    "encode_table",
     "fill_cells",
     "learn_columns",
     "learn_table",

@@ -196,11 +196,6 @@ def place_rows(
     return split_rows(Table(codes, _count_levels(kinds), values, weights, schema.scores), between)
 
 
-def encode_table(*arguments: Any, **options: Any) -> Table:
-    """Return the rows of ``place_rows`` whole, with an unseen number at its nearer neighbour."""
-    return place_rows(*arguments, **options).table
-
-
 def check_columns(estimator: BaseEstimator, X: Any) -> Any:
     """Return X as a table, if it has the columns that ``fit`` saw."""
     X = as_table(X)

@@ -46,7 +46,7 @@ def sorted_tables():
     yield table.assign(person=np.arange(300) // 5, wave=np.arange(300) % 5)
 
 
-@pytest.mark.parametrize("table", sorted_tables(), ids=["unsorted", "number", "group", "panel"])
+@pytest.mark.parametrize("table", [*sorted_tables()], ids=["unsorted", "number", "group", "panel"])
 def test_a_counter_that_only_numbers_the_rows_is_left_out(table):
     (message,) = said(table.assign(row=np.arange(300), again=np.arange(300) + 1))
     assert "Left out as identifiers" in message
