@@ -1,4 +1,4 @@
-"""How far edge confidence can be trusted, what it costs, and how often effects' intervals cover."""
+"""How far edge confidence can be trusted, and what it costs."""
 
 from __future__ import annotations
 
@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from causal_estimators import CombiningStageEstimator
-from causal_estimators.ci_tests import DSeparation
 from causal_estimators.inspection import edge_confidence
 
 from ._common import available, parser, print_table, timed
@@ -19,7 +18,6 @@ from .peers import bnlearn, installed
 from .samplers import yardstick
 
 BANDS = [0, 0.1, 0.3, 0.5, 0.7, 0.9, np.inf]
-CONFOUNDED = [("z", "x"), ("z", "y"), ("x", "y")]
 
 
 def print_reliability(networks, n_rows, n_seeds, n_resamples):
@@ -52,50 +50,20 @@ def print_cost(n_rows, n_resamples, with_mmhc):
     print_table(f"{n_resamples} resamples of Alarm at {n_rows:,} rows", header, rows)
 
 
-def linear(rng, n_rows):
-    """Return rows in which z confounds x and y, and the true effect of x on y."""
-    (z, x_noise, y_noise), (zx, zy, effect) = rng.normal(size=(3, n_rows)), rng.uniform(-2, 2, 3)
-    x = zx * z + x_noise
-    return pd.DataFrame({"z": z, "x": x, "y": effect * x + zy * z + y_noise}), effect
-
-
-def categorical(rng, n_rows):
-    p_z, p_x, p_y = rng.dirichlet([4] * 3), rng.uniform(0.1, 0.9, 3), rng.uniform(0, 1, (2, 3))
-    z = rng.choice(3, n_rows, p=p_z)
-    x = (rng.random(n_rows) < p_x[z]).astype(int)
-    table = pd.DataFrame({"z": z, "x": x, "y": rng.random(n_rows) < p_y[x, z]})
-    return table, (p_y[1] - p_y[0]) @ p_z
-
-
-def print_coverage(sizes, n_models):
-    model = CombiningStageEstimator(ci_test=DSeparation(CONFOUNDED), required_edges=CONFOUNDED)
-    rows = []
-    for simulate, n_rows in itertools.product((linear, categorical), sizes):
-        cases = (simulate(np.random.default_rng(seed), n_rows) for seed in range(n_models))
-        found = pd.concat(model.fit(t).effect("x", "y").assign(true=true) for t, true in cases)
-        covered = found["true"].between(found["lower"], found["upper"]).mean()
-        error = (found["effect"] - found["true"]).abs().mean()
-        rows.append([simulate.__name__, n_rows, error, f"{100 * covered:.1f}"])
-    title = f"Effects in {n_models:,} random confounded models, given the true graph"
-    print_table(title, ["", "rows", "mean error", "% of 95% intervals that cover"], rows)
-
-
 def main():
     options = parser(__doc__)
     options.add_argument("--seeds", type=int, default=3, help="how many, from 0")
     options.add_argument("--no-peers", action="store_true", help="leave out MMHC, which needs R")
     args = options.parse_args()
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Constant or empty|Some columns are|The effect of")
+        warnings.filterwarnings("ignore", "Constant or empty|Some columns are")
         if args.smoke:
             print_reliability(["insurance"], 500, 1, 5)
             print_cost(500, 2, with_mmhc=False)
-            print_coverage([200], 5)
         else:
             print_cost(5000, 200, not args.no_peers and installed("bnlearn"))
             networks = available(yardstick.PAPER_NETWORKS, network_file)
             print_reliability(networks, 5000, args.seeds, 200)
-            print_coverage([200, 5000], 500)
 
 
 if __name__ == "__main__":

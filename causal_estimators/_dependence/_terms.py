@@ -29,6 +29,8 @@ from ._scale import Scale
 _N_CORNERS = 13
 # A number's corner is the mean of this many successive values, so that it gives none away.
 _BLUR = 4
+# A heap is no one's value: it has this share of the rows, and this many times a usual value's.
+_HEAP_SHARE, _HEAP_RATIO = 0.01, 10
 _simplify_forms = bare_jit(simplify_forms)
 
 
@@ -54,18 +56,28 @@ class Terms:
             if len(distinct) > 1:
                 scores = normal_scores(mass)
                 at = np.searchsorted(scores, np.linspace(scores[0], scores[-1], _N_CORNERS))
-                near = self._neighbours(column, at.clip(max=len(scores) - 1), len(scores))
-                shares = mass[near] / mass[near].sum(axis=1, keepdims=True)
-                x, z = ((each[near] * shares).sum(axis=1) for each in (distinct, scores))
+                x, z = self._corners(column, at.clip(max=len(scores) - 1), distinct, mass, scores)
                 x, kept = np.unique(x, return_index=True)
                 ranks = Scale(x, np.sort(z[kept])) if len(x) > 1 else line
             self._scales[column] = line, ranks
         return self._scales[column]
 
-    def _neighbours(self, column: int, at: np.ndarray, n_distinct: int) -> np.ndarray:
-        """Return, for each corner, the places of the values whose mean it is."""
-        size = 1 if self.table.n_levels[column] else min(_BLUR, max(n_distinct // 2, 2))
-        return at.clip(max=n_distinct - size)[:, None] + np.arange(size)
+    def _corners(
+        self, column: int, at: np.ndarray, values: np.ndarray, mass: np.ndarray, scores: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the value and the score of a corner near each of these places."""
+        if self.table.n_levels[column]:
+            return values[at], scores[at]
+        size = min(_BLUR, max(len(mass) // 2, 2))
+        near = at.clip(max=len(mass) - size)[:, None] + np.arange(size)
+        shares = mass[near] / mass[near].sum(axis=1, keepdims=True)
+        x, z = ((each[near] * shares).sum(axis=1) for each in (values, scores))
+        is_heap = mass >= max(_HEAP_SHARE * mass.sum(), _HEAP_RATIO * np.median(mass))
+        # The scores leap in the empty stretch after a heap. Its length is kept to a power of two.
+        follows = (at > 0) & is_heap[at - 1]
+        heaps, nexts = values[at[follows] - 1], values[at[follows]]
+        x[follows] = heaps + np.ldexp(1.0, np.frexp(nexts / 2 - heaps / 2)[1])
+        return np.where(is_heap[at], values[at], x), np.where(is_heap[at] | follows, scores[at], z)
 
     def lead(self, column: int) -> Scale:
         """Return the scale that the data chose for a ranked column."""

@@ -23,8 +23,10 @@ def _from_format_1(state: State) -> None:
 class _Format2Terms(Terms):
     """In format 2, each corner of a scale was one of the column's values."""
 
-    def _neighbours(self, column: int, at: np.ndarray, n_distinct: int) -> np.ndarray:
-        return at[:, None]
+    def _corners(
+        self, column: int, at: np.ndarray, values: np.ndarray, mass: np.ndarray, scores: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        return values[at], scores[at]
 
 
 def _from_format_2(state: State) -> None:

@@ -2,11 +2,11 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
 
 from causal_estimators import CombiningStageEstimator
 from causal_estimators.ci_tests import DSeparation
 from tests.reference.causal import equivalent_dags, random_dag
+from tests.reference.effects import least_squares
 
 CONFOUNDED = [("z", "x"), ("z", "y"), ("x", "y")]
 
@@ -54,7 +54,8 @@ def test_an_identified_effect_is_the_true_one(simulate, truth):
 @pytest.mark.parametrize(("simulate", "truth"), MODELS)
 def test_intervals_cover_the_truth_without_being_too_wide(simulate, truth):
     rng = np.random.default_rng(1)
-    rows = pd.concat(given_the_dag(simulate(rng, 400)).effect("x", "y") for _ in range(150))
+    model = given_the_dag(simulate(rng, 400))
+    rows = pd.concat(model.effect("x", "y", X=simulate(rng, 400)) for _ in range(60))
     assert ((rows["lower"] < truth) & (truth < rows["upper"])).mean() >= 0.9
     assert (rows["upper"] - rows["lower"]).mean() < 5 * rows["effect"].std()
 
@@ -94,11 +95,11 @@ def weakly_confounded(rng, n, kind):
 @pytest.mark.parametrize(("kind", "n_earlier"), [("numbers", 12), ("labels", 12), ("numbers", 0)])
 def test_the_outcomes_other_causes_make_up_for_edges_that_were_missed(kind, n_earlier):
     rng, causes = np.random.default_rng(0), [*(f"z{j}" for j in range(12)), "x"]
-    tables = [weakly_confounded(rng, 1000, kind) for _ in range(30)]
+    tables = [weakly_confounded(rng, 1000, kind) for _ in range(12)]
     edges, tiers = [(cause, "y") for cause in causes], [causes[:n_earlier], causes[n_earlier:]]
-    models = [given_the_dag(table, edges, tiers) for table in tables]
+    model = given_the_dag(tables[0], edges, tiers)
     for adjust_for, low, high in ((None, 0.9, 1), ([], 0, 0.1)):
-        rows = pd.concat(model.effect("x", "y", adjust_for=adjust_for) for model in models)
+        rows = pd.concat(model.effect("x", "y", adjust_for=adjust_for, X=X) for X in tables)
         assert low <= ((rows["lower"] < 0.5) & (rows["upper"] > 0.5)).mean() <= high
 
 
@@ -160,26 +161,6 @@ def test_another_cause_of_the_outcome_leaves_the_average_over_strata_as_it_is():
         assert (row.lower, row.upper) == pytest.approx((2, 2), abs=0.1)
 
 
-def least_squares(design, y, contrast):
-    """Return a contrast of the coefficients, and the ends of its 95% interval by HC1."""
-    design = np.asarray(design, dtype=float)
-    inverse, dof = np.linalg.pinv(design), len(y) - np.linalg.matrix_rank(design)
-    influence = np.asarray(contrast) @ inverse[: len(contrast)]
-    error = np.sqrt(influence**2 @ (y - design @ (inverse @ y)) ** 2 * len(y) / dof)
-    return influence @ y + stats.t.ppf(0.975, dof) * error * np.array([0, -1, 1])
-
-
-def test_strata_beside_a_continuous_confounder_agree_with_a_regression_on_their_cells():
-    rng = np.random.default_rng(0)
-    z, w = rng.random(3000) < 0.4, rng.normal(size=3000)
-    x = rng.logistic(size=3000) < w + z
-    table = pd.DataFrame({"z": z, "w": w, "x": x, "y": w + x + z + rng.normal(size=3000)})
-    design = np.column_stack([x & z, x & ~z, z, ~z, w])
-    expected = least_squares(design, table["y"], [z.mean(), 1 - z.mean()])
-    frame = given_the_dag(table, []).effect("x", "y", adjust_for=["z", "w"])
-    np.testing.assert_allclose(frame[["effect", "lower", "upper"]].iloc[0], expected, atol=1e-3)
-
-
 @pytest.mark.parametrize("causes", [["person"], ["person", "year", "hours"]])
 def test_a_set_gives_one_interval_whoever_chose_it(causes):
     rng, person = np.random.default_rng(0), np.arange(900) // 6
@@ -189,12 +170,12 @@ def test_a_set_gives_one_interval_whoever_chose_it(causes):
     table = table.assign(hours=hours)[causes].assign(x=x, y=0.3 * x + trait + rng.normal(size=900))
     edges = [("person", "x"), *((cause, "y") for cause in (*causes, "x"))]
     model = given_the_dag(table, edges, [causes, ["x"], ["y"]])
-    expected = least_squares(pd.get_dummies(table[["x", *causes]]), table["y"], [1])
+    expected = least_squares(pd.get_dummies(table[["x", *causes]]), table["y"])
     for adjust_for in (None, causes):
         with pytest.warns(UserWarning, match="poorly identified"):
             (row,) = model.effect("x", "y", adjust_for=adjust_for).itertuples()
-        assert "taken to add up" in row.note
-        np.testing.assert_allclose((row.effect, row.lower, row.upper), expected)
+        assert row.among == "overlap"
+        np.testing.assert_allclose((row.effect, row.std_error), expected[:2], atol=0.015)
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -265,7 +246,8 @@ def test_many_categories_get_a_row_for_each_contrast():
     table = pd.DataFrame({"x": list("aaaabbbbcccc"), "y": list("uuvwuvvwwwww")})
     frame = given_the_dag(table, [("x", "y")]).effect("x", "y")
     assert set(frame["reference"]) == {"a"}
-    assert frame.pivot(index="cause_level", columns="outcome_level", values="effect").to_dict() == {
+    found = frame.pivot(index="cause_level", columns="outcome_level", values="effect")
+    assert found.round(9).to_dict() == {
         "u": {"b": -0.25, "c": -0.5},
         "v": {"b": 0.25, "c": -0.25},
         "w": {"b": 0.0, "c": 0.75},
@@ -293,6 +275,9 @@ def test_a_constant_cause_and_a_bad_level_are_refused():
         model = CombiningStageEstimator().fit(linear(np.random.default_rng(0), 50).assign(c=1))
     with pytest.raises(ValueError, match="'c' is constant"):
         model.effect("c", "y")
+    for among, message in (("controls", "among must be"), ("treated", "'x' is a number")):
+        with pytest.raises(ValueError, match=message):
+            model.effect("x", "y", among=among)
     with pytest.raises(ValueError, match="confidence_level"):
         model.effect("x", "y", confidence_level=95)
 

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 from causal_estimators import CombiningStageEstimator
+from causal_estimators._dependence._terms import Terms
 from causal_estimators.datasets import make_causal_data, make_health_survey
 from tests.saved.models import FOLDER
 from tests.saved.tables import mixed
@@ -46,6 +47,17 @@ def test_no_cell_and_nothing_of_an_identifier_is_in_the_file(n):
     numbers = np.array(floats_in(model.__getstate__()))
     assert (numbers > 990).any()
     assert not np.isclose(numbers[:, None], cells, rtol=1e-13, atol=0).any()
+
+
+def test_a_heap_stays_sharp_and_the_value_next_to_it_is_not_saved():
+    rng = np.random.default_rng(0)
+    amounts = rng.lognormal(5, 1, 2000) * (rng.random(2000) < 0.1)
+    table = pd.DataFrame({"amount": amounts, "other": np.log1p(amounts) + rng.normal(size=2000)})
+    numbers = np.array(floats_in(CombiningStageEstimator().fit(table).__getstate__()))
+    assert not np.isclose(numbers[:, None], amounts[amounts > 0], rtol=1e-13, atol=0).any()
+    corners = Terms(CombiningStageEstimator().fit(table)._table).scales(0)[1].x
+    assert corners[0] == 0
+    assert corners[1] <= amounts[amounts > 0].min()
 
 
 @pytest.mark.compiled

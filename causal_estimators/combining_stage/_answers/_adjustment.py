@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -36,6 +37,7 @@ class Adjustment(NamedTuple):
     doubtful: tuple[int, ...] = ()
     peers: tuple[int, ...] = ()
     via: int | None = None
+    support: float = math.nan
 
 
 @dataclass(frozen=True)

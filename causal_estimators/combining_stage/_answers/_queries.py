@@ -9,11 +9,14 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from ..._base import TableEstimator, check_between
-from ..._table import Table
+from ..._table import Table, listed, place_rows
 from ...graph import PAG
 from ._adjustment import Timing, adjust_in_pag, adjust_in_pdag
-from ._effect import Effect, read_adjustment
+from ._effects._frame import Effect, read_adjustment
+from ._effects._question import is_quantity
 from ._explanation import Explanation
+
+_AMONG = "auto", "all", "treated", "overlap"
 
 
 class EffectQueries(TableEstimator):
@@ -30,14 +33,15 @@ class EffectQueries(TableEstimator):
         *,
         confidence_level: float = 0.95,
         adjust_for: Any = None,
+        among: str = "auto",
         X: Any = None,
         y: Any = None,
         sample_weight: Any = None,
     ) -> pd.DataFrame:
         """Estimate a total causal effect under each adjustment that the graph allows.
 
-        It assumes that the graph is right, and the intervals do not allow for its having been
-        learnt. A PAG gives an estimate where it identifies the effect by adjustment, zero where it
+        The estimate allows for curves, interactions and gaps, and is doubly robust if the cause
+        has levels. A PAG gives one where it identifies the effect by adjustment, zero where it
         allows no directed path, and otherwise NaN. See :doc:`/effects`.
 
         Parameters
@@ -48,6 +52,10 @@ class EffectQueries(TableEstimator):
             The coverage of the intervals.
         adjust_for : list of str, default=None
             The columns to adjust for, in place of the graph's choice.
+        among : {"auto", "all", "treated", "overlap"}, default="auto"
+            Whose average it is: that of all rows, of those at ``cause_level``, or of those that
+            could have had either level. "auto" is "all", unless over 5% of the rows lack
+            counterparts at the other level; then it is "overlap", with a warning.
         X : frame, array or list of rows, default=None
             The rows to estimate on, which may be held out. None takes those of ``fit``, which a
             model that was saved and loaded does not have.
@@ -59,17 +67,22 @@ class EffectQueries(TableEstimator):
         Returns
         -------
         DataFrame
-            A row for each ``adjustment``, with the ``effect`` and its ``lower`` and ``upper``
-            bounds. The effect is the change in the outcome's mean, or in the probability of
-            ``outcome_level``, for one unit more of the cause, or for ``cause_level`` in place of
-            ``reference``. Columns of more than two categories take a row for each. A zero that is
-            read off the graph has NaN bounds. ``note`` says what it rests on, or why there is no
-            number. ``attrs["assumptions"]`` states the assumptions.
+            A row for each ``adjustment``, with the ``effect``, its ``lower`` and ``upper`` bounds
+            and its ``std_error``. The effect is the change in the probability of ``outcome_level``
+            or, where that is None, in the outcome's mean, for ``cause_level`` in place of
+            ``reference`` or for one unit more of the cause. A zero that is read off the graph has
+            NaN bounds. ``n_rows`` and ``among`` say which rows were used and averaged over.
+            ``support`` is the share of the resampled graphs that lead to this adjustment.
+            ``robustness`` is the share of the remaining variance of both columns that a hidden
+            cause must explain to bring the effect to zero. ``note`` says what else the row rests
+            on, and ``attrs["assumptions"]`` what all do.
         """
         i, j = self._pair(cause, outcome)
         check_between(confidence_level, "confidence_level", 0, 1)
-        table = self._rows(X, y, sample_weight)
-        effect = Effect(table, self._schema, i, j)
+        if not isinstance(among, str) or among not in _AMONG:
+            raise ValueError(f"among must be one of {listed(_AMONG)}, got {among!r}.")
+        table = self._rows(X, y, sample_weight, [i, j])
+        effect = Effect(table, self._schema, i, j, among)
         if adjust_for is not None:
             premise, sets = "given", [read_adjustment(adjust_for, table, self._schema, i, j)]
         elif isinstance(self.graph_, PAG):
@@ -78,13 +91,15 @@ class EffectQueries(TableEstimator):
             premise, sets = "pdag", adjust_in_pdag(self.graph_._marks, i, j, self._timing)
         return effect.frame(sets, confidence_level, premise, self.explain(cause, outcome).text)
 
-    def _rows(self, X: Any, y: Any, sample_weight: Any) -> Table:
+    def _rows(self, X: Any, y: Any, sample_weight: Any, pair: list[int]) -> Table:
         if X is not None:
             if y is None and self._schema.has_target:
                 raise ValueError(f"Pass y with X: '{self._schema.names[-1]}' is in the graph.")
             if y is not None and not self._schema.has_target:
                 raise ValueError("The model was fitted without y, so effect takes none.")
-            return self._encode(X, y, sample_weight).without_empty_rows()
+            numbers = [j for j in pair if is_quantity(self._schema, j)]
+            placed = place_rows(self, self._schema, X, y, sample_weight, as_numbers=numbers)
+            return placed.table.without_empty_rows()
         if y is not None or sample_weight is not None:
             raise ValueError("y and sample_weight describe the rows of X, so pass X too.")
         if (table := vars(self).get("_table", vars(self).get("_saved_rows"))) is None:

@@ -1,0 +1,193 @@
+"""How often the intervals of effects cover, how wide they are, and what they cost."""
+
+from __future__ import annotations
+
+import itertools
+import time
+import warnings
+from importlib.util import find_spec
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+
+from causal_estimators import CombiningStageEstimator
+from causal_estimators.ci_tests import DSeparation
+
+from ._common import parser, print_table, skipping
+from ._data import real_table
+from .samplers import effects, simulations
+
+CONFOUNDED = [("z", "t"), ("z", "y"), ("t", "y")]
+STUDIES = "designs", "models", "linear", "real", "speed"
+
+
+def covers(rows, truth):
+    return (rows["lower"] <= truth) & (truth <= rows["upper"])
+
+
+def print_designs(names, n_samples, n_rows):
+    lines = []
+    for name in names:
+        found, plain = [], []
+        for seed in range(n_samples):
+            table, truth = effects.DESIGNS[name](np.random.default_rng(seed), n_rows)
+            model = CombiningStageEstimator(tiers=effects.tiers(table)).fit(table)
+            found.append(model.effect("t", "y", among="all")[:1].assign(truth=truth))
+            plain.append(least_squares(table) - truth)
+        rows = pd.concat(found)
+        errors = rows["effect"] - rows["truth"]
+        figures = errors.mean(), errors.std(), rows["std_error"].mean(), np.mean(plain)
+        lines.append([name, 100 * covers(rows, rows["truth"]).mean(), *figures, np.std(plain)])
+    header = ["", "% cover", "bias", "spread", "std_error", "least squares: bias", "spread"]
+    print_table(f"{n_samples} samples of {n_rows:,} rows, with tiers", header, lines)
+
+
+def least_squares(table):
+    """Return the slope of t in a regression on the complete rows."""
+    rows = table.dropna()
+    design = pd.get_dummies(rows[["t", *effects.tiers(table)[0]]]).assign(one=1)
+    return np.linalg.lstsq(design.astype(float), rows["y"].astype(float))[0][0]
+
+
+def linear_model(rng, n_rows):
+    (z, t_noise, y_noise), (zt, zy, effect) = rng.normal(size=(3, n_rows)), rng.uniform(-2, 2, 3)
+    t = zt * z + t_noise
+    return pd.DataFrame({"z": z, "t": t, "y": effect * t + zy * z + y_noise}), effect
+
+
+def categorical_model(rng, n_rows):
+    p_z, p_t, p_y = rng.dirichlet([4] * 3), rng.uniform(0.1, 0.9, 3), rng.uniform(0, 1, (2, 3))
+    z = rng.choice(3, n_rows, p=p_z)
+    t = (rng.random(n_rows) < p_t[z]).astype(int)
+    table = pd.DataFrame({"z": z, "t": t, "y": rng.random(n_rows) < p_y[t, z]})
+    return table, (p_y[1] - p_y[0]) @ p_z
+
+
+def print_random_models(sizes, n_models):
+    model = CombiningStageEstimator(ci_test=DSeparation(CONFOUNDED), required_edges=CONFOUNDED)
+    lines = []
+    for simulate, n_rows in itertools.product((linear_model, categorical_model), sizes):
+        cases = (simulate(np.random.default_rng(seed), n_rows) for seed in range(n_models))
+        rows = pd.concat(model.fit(t).effect("t", "y").assign(truth=truth) for t, truth in cases)
+        error = (rows["effect"] - rows["truth"]).abs().mean()
+        lines.append([simulate.__name__, n_rows, error, 100 * covers(rows, rows["truth"]).mean()])
+    title = f"{n_models:,} random confounded models, given the true graph"
+    print_table(title, ["", "rows", "mean error", "% cover"], lines)
+
+
+def linear_effects(seed, n_truth_rows):
+    """Return a table, its DAG, and each effect that is not zero."""
+    table, dag = simulations.simulate("linear", 1000, seed)
+    moments = np.cov(simulations.simulate("linear", n_truth_rows, seed)[0].T)
+    names, truths = list(table), {}
+    for i, j in np.argwhere(simulations.ancestors(dag) & ~np.eye(len(dag), dtype=bool)):
+        given = [i, *np.flatnonzero(dag[:, i])]
+        slopes = np.linalg.solve(moments[np.ix_(given, given)], moments[given, j])
+        truths[names[i], names[j]] = slopes[0]
+    return table, nx.relabel_nodes(nx.DiGraph(dag), dict(enumerate(names))), truths
+
+
+def print_linear(n_seeds, n_truth_rows):
+    ordered, unordered, faint = [], [], []
+    for seed in range(n_seeds):
+        table, dag, truths = linear_effects(seed, n_truth_rows)
+        model = CombiningStageEstimator(tiers=[[j] for j in nx.topological_sort(dag)]).fit(table)
+        ordered += [(model.effect(*pair), truth) for pair, truth in truths.items()]
+        model = CombiningStageEstimator().fit(table)
+        unordered += [(model.effect(*edge), truths[edge]) for edge in dag.edges]
+    for seed in range(20 * n_seeds):
+        table, truth = effects.faint_mediator(np.random.default_rng(seed), 600)
+        faint.append((CombiningStageEstimator().fit(table).effect("t", "y"), truth))
+    lines = []
+    for name, found in (
+        ("linear, every effect, tiers", ordered),
+        ("linear, every edge, no tiers", unordered),
+        ("faint_mediator, no tiers", faint),
+    ):
+        covered = np.array([[covers(rows, t).any(), covers(rows, t)[0]] for rows, t in found])
+        rows = pd.concat(rows for rows, _ in found)
+        width = (rows["upper"] - rows["lower"]).mean()
+        lines.append([name, len(found), *100 * covered.mean(axis=0), len(rows) / len(found), width])
+    header = ["", "effects", "% that some row covers", "the first", "rows", "width"]
+    print_table("The graph learnt from the same rows", header, lines)
+
+
+def print_real():
+    smokers = real_table("nhefs")
+    studies = {"NHEFS": (smokers, "qsmk", "wt82_71", {})}
+    if find_spec("causaldata"):
+        from causaldata import cps_mixtape, nsw_mixtape
+
+        trial, cps = (
+            d.load_pandas().data.drop(columns="data_id") for d in (nsw_mixtape, cps_mixtape)
+        )
+        survey = pd.concat([trial[trial["treat"] == 1], cps], ignore_index=True)
+        studies["NSW trial"] = trial, "treat", "re78", {"randomized": ["treat"]}
+        studies["NSW beside CPS"] = survey, "treat", "re78", {}
+    lines = []
+    for name, (table, cause, outcome, options) in studies.items():
+        tiers = [[j for j in table if j not in (cause, outcome)], [cause], [outcome]]
+        model = CombiningStageEstimator(tiers=tiers, **options).fit(table)
+        for among in ("auto", "all", "treated"):
+            (row,) = model.effect(cause, outcome, among=among).itertuples()
+            lines.append([name, among, row.among, row.effect, row.lower, row.upper, row.robustness])
+    header = ["", "asked for", "among", "effect", "lower", "upper", "robustness"]
+    print_table("Real studies, with tiers", header, lines)
+
+
+def print_speed(n_rows):
+    from statsmodels.api import OLS
+
+    def seconds(function):
+        times = []
+        for _ in range(3):
+            start = time.process_time()
+            function()
+            times.append(time.process_time() - start)
+        return min(times)
+
+    rng, lines = np.random.default_rng(0), []
+    z = pd.DataFrame(rng.normal(size=(n_rows, 20))).add_prefix("z")
+    total = z.sum(axis=1) / 5
+    for cause, outcome in itertools.product(("number", "yes/no"), repeat=2):
+        t = total + rng.logistic(size=n_rows)
+        t = t if cause == "number" else 1 * (t > 0.5)
+        y = t + total + rng.logistic(size=n_rows)
+        table = z.assign(t=t, y=y if outcome == "number" else 1 * (y > 0))
+        model = CombiningStageEstimator(max_cond_vars=0, refine=False).fit(table)
+        ours = seconds(lambda model=model: model.effect("t", "y", adjust_for=list(z)))
+        peer = seconds(lambda d=table: OLS(d["y"], d.drop(columns="y").assign(one=1)).fit())
+        lines.append([cause, outcome, ours, ours / peer])
+    header = ["cause", "outcome", "seconds", "in fits of statsmodels' OLS"]
+    print_table(f"One effect on {n_rows:,} rows, adjusted for 20 columns", header, lines)
+
+
+def main():
+    options = parser(__doc__)
+    options.add_argument("--studies", nargs="+", choices=STUDIES, default=STUDIES)
+    options.add_argument("--designs", nargs="+", choices=effects.DESIGNS, default=effects.DESIGNS)
+    options.add_argument("--samples", type=int, default=200)
+    options.add_argument("--rows", type=int, default=1000)
+    args = options.parse_args()
+    warnings.filterwarnings("ignore", category=UserWarning)
+    if args.smoke:
+        print_designs(args.designs, 2, 200)
+        print_random_models([200], 5)
+        print_linear(1, 2000)
+        return
+    if "designs" in args.studies:
+        print_designs(args.designs, args.samples, args.rows)
+    if "models" in args.studies:
+        print_random_models([200, 5000], 500)
+    if "linear" in args.studies:
+        print_linear(10, 500_000)
+    if "real" in args.studies:
+        with skipping():
+            print_real()
+    if "speed" in args.studies and find_spec("statsmodels"):
+        print_speed(100_000)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,130 @@
+"""Tables with a known average effect of t on y. A column m follows t, and the others precede it.
+
+Each function takes a generator and the number of rows, and returns the table and the effect.
+"""
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+
+def tiers(table):
+    after = [name for name in table if name == "m"]
+    before = [name for name in table if name not in ("t", "y", *after)]
+    return [before, ["t"], *([after] if after else []), ["y"]]
+
+
+def _hide(rng, values, logits):
+    return pd.Series(values).mask(rng.logistic(size=len(logits)) < logits)
+
+
+def straight(rng, n):
+    """Least squares is right."""
+    a, b, c = rng.normal(size=(3, n))
+    t = rng.logistic(size=n) < 0.7 * a - 0.5 * b
+    return pd.DataFrame(
+        {"a": a, "b": b, "c": c, "t": t, "y": t + a + b + c + rng.normal(size=n)}
+    ), 1
+
+
+def uneven_effect(rng, n):
+    a, b = rng.normal(size=(2, n))
+    t = rng.logistic(size=n) < 0.8 * a + 0.5 * b - 1.2
+    y = t * (1 + a) + a * b + b + rng.normal(size=n)
+    return pd.DataFrame({"a": a, "b": b, "t": t, "y": y}), 1
+
+
+def uneven_slope(rng, n):
+    """The slope is steeper where t varies more."""
+    a, b = rng.normal(size=(2, n))
+    t = a + a * b / 2 + np.exp(a / 2) * rng.normal(size=n)
+    y = t * (1 + a) + a * b + b + rng.normal(size=n)
+    return pd.DataFrame({"a": a, "b": b, "t": t, "y": y}), 1
+
+
+def square(rng, n):
+    z = rng.normal(size=n)
+    t = z**2 + rng.normal(size=n)
+    return pd.DataFrame({"z": z, "t": t, "y": t + z**2 + rng.normal(size=n)}), 1
+
+
+def square_yes_no(rng, n):
+    z = rng.normal(size=n)
+    t = rng.logistic(size=n) < 0.8 * z**2 - 1
+    return pd.DataFrame({"z": z, "t": t, "y": t + z**2 + rng.normal(size=n)}), 1
+
+
+def waves(rng, n):
+    a, b = rng.normal(size=(2, n))
+    t = np.sin(2 * a) + b + rng.normal(size=n)
+    y = t + 2 * np.sin(2 * a) + b + rng.normal(size=n)
+    return pd.DataFrame({"a": a, "b": np.exp(1.5 * b), "t": t, "y": y}), 1
+
+
+def logistic(rng, n):
+    a, b = rng.normal(size=(2, n))
+    t = rng.logistic(size=n) < a + 0.5 * b - 1.5
+    y = rng.logistic(size=n) < 1.5 * t + 2 * a + b - 2.5
+    nodes, weights = np.polynomial.hermite_e.hermegauss(60)
+    logits = np.sqrt(5) * nodes - 2.5
+    effect = np.average(expit(logits + 1.5) - expit(logits), weights=weights)
+    return pd.DataFrame({"a": a, "b": b, "t": t, "y": y}), effect
+
+
+def weak_confounders(rng, n):
+    """Twelve, each too weak to be found as a parent of t."""
+    z = pd.DataFrame(rng.normal(size=(n, 12))).add_prefix("z")
+    t = 0.06 * z.sum(axis=1) + rng.normal(size=n)
+    return z.assign(t=t, y=0.5 * t + 0.5 * z.sum(axis=1) + rng.normal(size=n)), 0.5
+
+
+def faint_mediator(rng, n):
+    age, t = rng.normal(size=n), rng.integers(2, size=n)
+    m = 0.15 * t + rng.normal(size=n)
+    y = 0.2 * t + 2 * m + age + rng.normal(size=n)
+    return pd.DataFrame({"age": age, "t": t, "m": m, "y": y}), 0.5
+
+
+def gaps_by_outcome(rng, n):
+    z = rng.normal(size=n)
+    t = z + rng.normal(size=n)
+    y = t + z + rng.normal(size=n)
+    return pd.DataFrame({"z": _hide(rng, z, y - 2), "t": t, "y": y}), 1
+
+
+def gaps_in_a_label(rng, n):
+    z = rng.integers(3, size=n)
+    t = rng.logistic(size=n) < z - 1
+    y = t + z + rng.normal(size=n)
+    return pd.DataFrame({"z": _hide(rng, np.array([*"abc"])[z], y - 2.5), "t": t, "y": y}), 1
+
+
+def gaps_in_a_square(rng, n):
+    table, effect = square(rng, n)
+    return table.assign(z=_hide(rng, table["z"], table["y"] / 2 - 2.5)), effect
+
+
+def gaps_in_a_skewed_column(rng, n):
+    z = rng.lognormal(0, 0.7, n)
+    t = rng.logistic(size=n) < np.log(z)
+    y = t + z + rng.normal(size=n)
+    return pd.DataFrame({"z": _hide(rng, z, y - 3), "t": t, "y": y}), 1
+
+
+def gaps_by_mediator(rng, n):
+    """Rows drop out by a column that may not be adjusted for."""
+    z = rng.normal(size=n)
+    t = rng.logistic(size=n) < z
+    m = t + rng.normal(size=n)
+    y = _hide(rng, m + z + rng.normal(size=n), 1.5 * m - 2)
+    return pd.DataFrame({"z": z, "t": t, "m": m, "y": y}), 1
+
+
+DESIGNS = {
+    design.__name__: design
+    for design in (
+        *(straight, uneven_effect, uneven_slope, square, square_yes_no, waves, logistic),
+        *(weak_confounders, faint_mediator, gaps_by_outcome, gaps_in_a_label, gaps_in_a_square),
+        *(gaps_in_a_skewed_column, gaps_by_mediator),
+    )
+}

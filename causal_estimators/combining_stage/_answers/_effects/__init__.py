@@ -1,0 +1,1 @@
+"""Estimates of effects from rows, given what to adjust for."""
