@@ -28,12 +28,16 @@ from ._answers._latent_tree import LatentTree
 from ._answers._model import Model
 from ._answers._queries import FittedTreeQueries
 from ._fitting._convergence import Convergence, Solution
-from ._measurement import find_derived, read_measurement
+from ._measurement import find_derived, read_correlated, read_measurement
 from ._migrations import MIGRATIONS
 from ._model._identification import why_unidentified
 from ._model._tree import Tree, bic
-from ._search._learning import MAX_CELLS, Plan, Step, learn, with_derived
-from ._structure import Structure, latent_names, read_structure
+from ._search._learning import MAX_CELLS, learn, with_derived
+from ._search._plan import Plan
+from ._search._run import Step
+from ._structure import Structure, check_siblings, latent_names, read_structure
+
+_READINGS_TO_FINISH = 1.0
 
 
 def _is_supervised(estimator: HLCEstimator) -> bool:
@@ -73,6 +77,10 @@ class HLCEstimator(ClassifierMixin, TransformerMixin, FittedTreeQueries):
         bins. ``"ordinal"``, ``"count"`` or ``"gaussian"`` applies to every column
         that it suits, and ``{column: family}`` to those named; the others are chosen as by
         ``"auto"``.
+    correlated : "auto", None or list of lists, default="auto"
+        The numeric columns that share a Gaussian leaf, and so are correlated within each state.
+        ``"auto"`` lets BIC choose, but only under ``measurement="auto"``. None keeps all apart, as
+        classic latent profile analysis does.
     n_candidates : int, default=10
         The paper's K: how many moves at each latent get local EM in a step.
     supervised : bool, default=True
@@ -111,6 +119,8 @@ class HLCEstimator(ClassifierMixin, TransformerMixin, FittedTreeQueries):
         The tree.
     measurement_ : dict
         The family of each column of X, in the form that ``measurement`` takes.
+    correlated_ : list of lists
+        The columns that share each leaf, in the form that ``correlated`` takes.
     bic_score_ : float
         The paper's BIC on the training rows; higher is better.
     log_likelihood_ : float
@@ -157,6 +167,7 @@ class HLCEstimator(ClassifierMixin, TransformerMixin, FittedTreeQueries):
         *,
         n_states: Any = None,
         measurement: Any = "auto",
+        correlated: Any = "auto",
         n_candidates: int = 10,
         supervised: bool = True,
         conditional_weight: float = 1.5,
@@ -175,6 +186,7 @@ class HLCEstimator(ClassifierMixin, TransformerMixin, FittedTreeQueries):
         self.structure = structure
         self.n_states = n_states
         self.measurement = measurement
+        self.correlated = correlated
         self.n_candidates = n_candidates
         self.supervised = supervised
         self.conditional_weight = conditional_weight
@@ -218,10 +230,10 @@ class HLCEstimator(ClassifierMixin, TransformerMixin, FittedTreeQueries):
             self._check_parameters()
             if self.max_time:
                 _compile()
-            deadline = time.time() + (self.max_time or math.inf)
+            started = time.time()
             table = self._prepare(X, y if self.supervised else None, sample_weight)
             structure = read_structure(self.structure, self.n_states, self._schema.names)
-            plan = self._plan(table, structure, deadline)
+            plan = self._plan(table, structure, started)
             solution, steps = self._search(table, plan)
             tree = with_derived(solution.tree, table, plan)
             latents = self._keep_model(tree, structure.names, plan.derived)
@@ -257,18 +269,29 @@ class HLCEstimator(ClassifierMixin, TransformerMixin, FittedTreeQueries):
             warn(f"Copies but for labels or units: {groups}.")
         return table.patterns()[0]
 
-    def _plan(self, table: Table, structure: Structure, deadline: float) -> Plan:
+    def _plan(self, table: Table, structure: Structure, started: float) -> Plan:
         has_classes = self._schema.has_target and table.n_levels[-1] > 1
         is_flat = self.structure == "latent_class" and self.measurement != "table"
+        choices = read_measurement(self.measurement, self._schema, table, self.max_bins)
+        sharing, groups = read_correlated(self.correlated, self.measurement, self._schema, choices)
+        check_siblings(structure, groups or [], self._schema.names)
+        derived = find_derived(table, self._schema, short_scales_too=is_flat)
+        derived = {j: source for j, source in derived.items() if not (groups and j in sharing)}
+        # After the search, a few passes over all rows remain. Reading them has shown their cost.
+        end, reading = started + (self.max_time or math.inf), time.time() - started
+        deadline = end - _READINGS_TO_FINISH * reading
         return Plan(
             structure.edges,
             structure.rules,
-            read_measurement(self.measurement, self._schema, table, self.max_bins),
+            choices,
             int(self.n_candidates),
             float(self.effort),
             float(self.conditional_weight) if has_classes else 0.0,
+            deadline - _READINGS_TO_FINISH * reading,
             Convergence(float(self.smoothing), float(self.tol), int(self.max_iter), deadline),
-            find_derived(table, self._schema, short_scales_too=is_flat),
+            derived,
+            {j: choice for j, choice in sharing.items() if j not in derived},
+            groups,
         )
 
     def _search(self, table: Table, plan: Plan) -> tuple[Solution, list[Step]]:
@@ -290,9 +313,11 @@ class HLCEstimator(ClassifierMixin, TransformerMixin, FittedTreeQueries):
         own_names = [given_names[latent] for latent in latents if latent in given_names]
         names = [*columns, *(own_names or latent_names(len(latents), columns))]
         edges = sorted((parent, node) for node, parent in enumerate(model.parents) if parent >= 0)
+        self.correlated_ = [[names[j] for j in leaf.columns] for leaf in model.shared]
         self.tree_ = LatentTree(
             tuple((names[parent], names[child]) for parent, child in edges),
             dict(zip(names[len(columns) :], model.n_states, strict=True)),
+            tuple(map(tuple, self.correlated_)),
         )
         features = columns[: self._schema.n_features]
         self.measurement_ = {name: model.leaves[j].family for j, name in enumerate(features)}

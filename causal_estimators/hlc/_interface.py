@@ -13,7 +13,7 @@ from .._table import MISSING, Schema, Table, listed
 from ._answers._model import Model
 from ._estimator import HLCEstimator
 from ._fitting._convergence import Convergence, converge
-from ._fitting._evidence import observe
+from ._fitting._evidence import observe_for
 from ._fitting._refitting import gain_of_a_state, influence_through_fit, loosened
 from ._model._leaves import Binned, FreeTable, GaussianLeaf, Numeric, blanked, numbers_of
 from ._model._tree import Tree
@@ -82,20 +82,31 @@ class FittedTree:
     def joints(self, column: int) -> dict[int, np.ndarray]:
         """Return the joint distribution of a column's levels or bins with those of each other."""
         marginal, given = self._shown.marginal(column), self._shown.conditionals(column)
-        return {j: marginal[:, None] * table for j, table in given.items()}
+        joints = {j: marginal[:, None] * table for j, table in given.items()}
+        shares = self._shown.marginal(self._model.parents[column])
+        for shared in (leaf for leaf in self._model.shared if column in leaf.columns):
+            for j in set(shared.columns) - {column}:
+                joints[j] = np.tensordot(
+                    shares, self._model.joint_given_state(shared, column, j), 1
+                )
+        return joints
 
     def surprises(self, table: Table, without: int) -> dict[int, np.ndarray]:
         """Return how far each number lies from its mean, given its row ``without`` one column.
 
         That is on its leaf's own scale, for the columns whose leaves read numbers. A gap gets 0.
+        Those that share the column's leaf are left out with it, as their correlation is fitted.
         """
         model, found = self._model, {}
-        posteriors = model.posteriors(blanked(table, [without]), model.latents)
+        leaf_mates = next(
+            (list(s.columns) for s in model.shared if without in s.columns), [without]
+        )
+        posteriors = model.posteriors(blanked(table, leaf_mates), model.latents)
         for j, leaf in model.leaves.items():
-            if moments := leaf.moments(model.tables[j]):
+            if (j == without or j not in leaf_mates) and (moments := leaf.moments(model.tables[j])):
                 x, means = numbers_of(table, j), moments[0]
                 if isinstance(leaf, GaussianLeaf):
-                    x = leaf.position(np.where(np.isin(x, leaf.atoms), np.nan, x))
+                    x = leaf.measured(x)
                     means = leaf.parameters(model.tables[j])[0][:, 0]
                 distances = np.nan_to_num(x - posteriors[model.parents[j]] @ means)
                 found[j] = distances / (abs(distances).max() or 1.0)
@@ -171,7 +182,7 @@ class FittedLatent(FittedTree):
     def refit(self, table: Table) -> tuple[FittedLatent, bool]:
         """Return the model after EM on some of its rows, and whether EM converged."""
         start = loosened(self._model.tree())
-        found = converge(start, observe(table, start.leaves), self._until)
+        found = converge(start, observe_for(start, table), self._until)
         return replace(self, _model=self._model.with_tables(found.tree)), found.converged
 
     def gain_of_a_state(self, table: Table, seed: int) -> float:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ _NEEDS = {
 _FEWEST_COUNTS = 4
 # Ratings and codes have up to this many levels. Whole numbers with more are measurements.
 SHORT_SCALE = 20
+_SHORT_FLOATS = 11  # Fractions with no more values are ratings too, such as half stars.
 
 
 def read_measurement(measurement: Any, schema: Schema, table: Table, max_bins: int) -> list[Choice]:
@@ -84,3 +86,43 @@ def find_derived(table: Table, schema: Schema, short_scales_too: bool) -> dict[i
         for j, source in sources.items()
         if short_scales_too or source in table.values or table.n_levels[source] > SHORT_SCALE
     }
+
+
+def read_correlated(
+    correlated: Any, measurement: Any, schema: Schema, choices: Sequence[Choice]
+) -> tuple[dict[int, Choice], list[list[int]] | None]:
+    """Return the Gaussian leaves of the columns that may share one, and the user's groups."""
+    able = {}
+    for j, (column, leaves) in enumerate(choices[: schema.n_features]):
+        if column.cuts is not None and column.size > (
+            SHORT_SCALE if column.is_categorical else _SHORT_FLOATS
+        ):
+            own = [leaf for leaf in leaves if leaf.family == "gaussian"]
+            able[j] = Choice(column, own or FAMILIES["gaussian"].variants(column))
+    if correlated is None or (isinstance(correlated, str) and correlated == "auto"):
+        return able if correlated and measurement == "auto" else {}, None
+    if (
+        isinstance(correlated, str | Mapping)
+        or not isinstance(correlated, Iterable)
+        or any(isinstance(names, str) or not isinstance(names, Iterable) for names in correlated)
+    ):
+        raise ValueError(f"correlated must be 'auto', None or lists of names, got {correlated!r}.")
+    groups = [list(names) for names in correlated]
+    counts = Counter(name for names in groups for name in names)
+    number = {name: j for j, name in enumerate(schema.names)}
+    family = measurement.get if isinstance(measurement, Mapping) else lambda *_: measurement
+    for fault, names in {
+        "names no column of X": [name for name in counts if name not in number],
+        "lists columns twice": [name for name, n in counts.items() if n > 1],
+        "lists labels or short scales, which cannot share a leaf": [
+            name for name in counts if number.get(name) not in able
+        ],
+        "lists columns whose measurement is not 'gaussian'": [
+            name for name in counts if family(name, "auto") not in ("auto", "gaussian")
+        ],
+        "has lists of a single column": [names[0] for names in groups if len(names) == 1],
+    }.items():
+        if names:
+            raise ValueError(f"correlated {fault}: {listed(names)}.")
+    numbered = sorted(sorted(map(number.__getitem__, names)) for names in groups if names)
+    return {j: able[j] for group in numbered for j in group}, numbered

@@ -42,8 +42,10 @@ def _from_format_1(state: State) -> None:
 
 
 def _from_format_2(state: State) -> None:
+    state["correlated"] = None if "_model" in state else "auto"
     if "_model" not in state:
         return
+    state["correlated_"] = []
     state["_weighted"] = False  # It was not recorded.
     leaves = []
     for name, *fields in state["_model"]["leaves"]:
@@ -53,7 +55,7 @@ def _from_format_2(state: State) -> None:
                 tails = np.array([cuts[0] - means[0], means[-1] - cuts[-1]])
             fields = [size, cuts, means, np.sqrt(variances), tails, *rest]
         leaves.append((name, *fields))
-    state["_model"] = {**state["_model"], "leaves": leaves, "derived": {}}
+    state["_model"] = {**state["_model"], "leaves": leaves, "derived": {}, "shared": []}
     if state["_assignments"][0] is None:  # From format 1. Rows of the model's own stand in.
         model, schema = Model.from_state(state["_model"]), Schema.from_state(state["_schema"])
         rows = model.simulate(_N_SIMULATED, np.random.RandomState(0), schema.scores)

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 from .._base import check_integer
 from .._table import listed
-from ._search._site import MAX_STATES, Rules
+from ._model._tree import MAX_STATES
+from ._search._site import Rules
 
 
 class Structure(NamedTuple):
@@ -42,6 +43,15 @@ def read_structure(structure: Any, n_states: Any, columns: Sequence[str]) -> Str
         raise ValueError(f"n_states names no latent of the structure: {listed(unknown)}.")
     sizes = {numbers[h]: read_size(size, f"n_states[{h!r}]") for h, size in n_states.items()}
     return Structure(edges, Rules(topology=False, sizes=sizes), names)
+
+
+def check_siblings(structure: Structure, groups: list[list[int]], columns: Sequence[str]) -> None:
+    """Refuse columns that are to share a leaf, but that the user's tree keeps apart."""
+    parents = {child: parent for parent, child in structure.edges or ()}
+    for group in groups:
+        if len(set(map(parents.get, group))) > 1:
+            names = listed(columns[j] for j in group)
+            raise ValueError(f"correlated joins {names}, but structure gives them several latents.")
 
 
 def latent_names(n_latents: int, columns: Sequence[str]) -> list[str]:

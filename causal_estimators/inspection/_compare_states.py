@@ -35,8 +35,8 @@ def compare_states(
 ) -> pd.DataFrame:
     """Fit a model with each number of states, and tabulate how well they fit.
 
-    What the estimator leaves to BIC, the leaves' families and the sizes of other latents, is taken
-    from the fit with the best BIC and held for all rows.
+    What the estimator leaves to BIC, the leaves' families, the columns that share one and the sizes
+    of other latents, is taken from the fit with the best BIC and held for all rows.
 
     Parameters
     ----------
@@ -65,8 +65,8 @@ def compare_states(
     Returns
     -------
     DataFrame
-        A row for each number of states, which is the index. ``attrs["measurement"]`` has the
-        families, in the form that the estimator takes.
+        A row for each number of states, which is the index. ``attrs`` has ``measurement`` and
+        ``correlated``, in the form that the estimator takes.
 
         - ``log_likelihood`` and ``n_parameters``.
         - ``aic``, ``bic`` and ``sabic``, in which BIC's N is (N + 2) / 24. Lower is better.
@@ -108,7 +108,7 @@ def compare_states(
     models = {size: fit(size) for size in tqdm(sizes, desc="Models", disable=not verbose)}
     best = max(models.values(), key=lambda model: model.bic_score_)
     if template.measurement != "table":
-        template.set_params(measurement=best.measurement_)
+        template.set_params(measurement=best.measurement_, correlated=best.correlated_)
     if template.n_states is not None:
         template.set_params(n_states=dict(best.tree_.n_states))
     for size, model in models.items():
@@ -123,7 +123,7 @@ def compare_states(
         fewer = [models[size - 1] if size - 1 in models else fit(size - 1) for size in tested]
         nulls = [FittedLatent.find(model, latent) for model in fewer]
         frame.loc[tested, "p_value"] = p_values(nulls, table, seeds, n_jobs, verbose)
-    frame.attrs["measurement"] = best.measurement_
+    frame.attrs |= {"measurement": best.measurement_, "correlated": best.correlated_}
     return frame
 
 
@@ -150,10 +150,10 @@ def _template(estimator: HLCEstimator, latent: str | None) -> HLCEstimator:
     return template.set_params(n_states=dict(sizes))
 
 
-def _held(model: HLCEstimator, latent: str | None) -> tuple[dict, dict]:
+def _held(model: HLCEstimator, latent: str | None) -> tuple[dict, list, dict]:
     """Return what all rows of the table must share."""
     others = {name: n for name, n in model.tree_.n_states.items() if latent not in (name, None)}
-    return model.measurement_, others
+    return model.measurement_, model.correlated_, others
 
 
 def _saturated(tree: FittedTree, table: Table) -> tuple[float, np.ndarray]:

@@ -5,7 +5,7 @@ each state. SciPy's general optimiser finds the maximum, with no EM and no suffi
 """
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 from scipy.optimize import minimize
 from scipy.special import expit, log_softmax
 
@@ -70,3 +70,32 @@ def maximum(family, rows, weights, states, **options):
     )
     best = minimize(lambda v: -np.logaddexp.reduce(joint(v)) @ shares, start.x, tol=1e-5)
     return -best.fun * weights.sum(), ends[-1]
+
+
+def mixture_log_joint(rows, shares, means, covariances):
+    """Return log P(state, the cells that are present) for each row and state of a mixture."""
+    found = np.tile(np.log(shares), (len(rows), 1))
+    for row, own in zip(rows, found, strict=True):
+        if (seen := ~np.isnan(row)).any():
+            for state, (mean, covariance) in enumerate(zip(means, covariances, strict=True)):
+                block = covariance[np.ix_(seen, seen)]
+                own[state] += stats.multivariate_normal(mean[seen], block).logpdf(row[seen])
+    return found
+
+
+def mixture_step(rows, shares, means, covariances):
+    """Return the parameters after one step of EM, and each row's expected cells."""
+    posteriors = special.softmax(mixture_log_joint(rows, shares, means, covariances), axis=1)
+    filled = np.zeros((len(shares), *rows.shape))
+    squares = np.zeros(np.shape(covariances))
+    for state, (mean, covariance) in enumerate(zip(means, covariances, strict=True)):
+        for r, row in enumerate(rows):
+            seen = ~np.isnan(row)
+            slopes = covariance[:, seen] @ np.linalg.inv(covariance[np.ix_(seen, seen)])
+            filled[state, r] = cells = mean + slopes @ (row - mean)[seen]
+            left = covariance - slopes @ covariance[seen]
+            squares[state] += posteriors[r, state] * (np.outer(cells, cells) + left)
+    counts = posteriors.sum(axis=0)
+    means = np.einsum("rs,src->sc", posteriors, filled) / counts[:, None]
+    covariances = squares / counts[:, None, None] - means[:, :, None] * means[:, None]
+    return (counts / len(rows), means, covariances), np.einsum("rs,src->rc", posteriors, filled)

@@ -27,6 +27,7 @@ def cases():
         "tree_own": (1, mixed, tree(structure=own, n_states={"kind": 3})),
         "tree_leaves": (2, measured, tree(effort=0, measurement={"c": "ordinal", "n": "count"})),
         "tree_bins": (2, measured, tree(effort=0, measurement="table", tol=1e-6, max_iter=500)),
+        "tree_shared": (3, numbers, tree(effort=0, correlated=[["a", "b", "c"]])),
         "tree_unsupervised": (1, mixed, tree(supervised=False, effort=0)),
     }
 

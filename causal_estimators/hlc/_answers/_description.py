@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from itertools import pairwise
+from dataclasses import dataclass, field
+from itertools import combinations, pairwise
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from scipy.special import entr, rel_entr
 from ..._runtime import public
 from ..._table import Table
 from .._model._leaves import mixed
+from .._model._shared import SharedLeaf
 from .._model._tree import Tree
 from ._model import Model
 
@@ -48,6 +49,9 @@ class LatentDescription:
     means : DataFrame
         The mean and standard deviation of each ordered or continuous column in each state. The rows
         are ``(column, "mean")`` and ``(column, "std")``. Ordered labels count as 0, 1, 2, ...
+    correlations : DataFrame
+        For each two columns that share a leaf of this latent, their correlation in each state, on
+        their own Gaussian scales. The rows are ``(a, b)``.
     """
 
     latent: str
@@ -58,10 +62,15 @@ class LatentDescription:
     entropy: float
     classification: pd.DataFrame
     means: pd.DataFrame
+    correlations: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     def __repr__(self) -> str:
+        strongest = self.correlations.dot(self.sizes) if len(self.correlations) else pd.Series()
+        pairs = strongest.sort_values(key=abs, ascending=False, kind="stable")[:_N_TRAITS]
+        ties = ", ".join(f"{a} and {b} {r:.2f}" for (a, b), r in pairs.items())
+        within = f"\n  correlated within states: {ties}" if ties else ""
         if len(self.sizes) == 1:
-            return f"{self.latent}: 1 state, so it is no clustering and relates no columns"
+            return f"{self.latent}: 1 state, so it is no clustering and relates no columns{within}"
         explained = self.information[self.information >= 0.005]
         columns = ", ".join(f"{name} {bits:.2f}" for name, bits in explained[:_N_PRINTED].items())
         lines = [
@@ -74,7 +83,7 @@ class LatentDescription:
                 for trait in self.traits[self.traits["state"] == state].itertuples()
             )
             lines.append(f"  state {state} ({size:.1%}): {traits or 'like all rows'}")
-        return "\n".join(lines)
+        return "\n".join(lines) + within
 
 
 class Descriptions(dict[str, LatentDescription]):
@@ -117,6 +126,7 @@ def describe(
     moments: Mapping[int, Any],
     mean_doubt: float,
     assignments: np.ndarray,
+    shared: Sequence[SharedLeaf],
 ) -> LatentDescription:
     """Describe a latent. ``levels[column]`` maps codes to labels, in the order to show them."""
     sizes, given = tree.marginal(latent), tree.conditionals(latent)
@@ -158,4 +168,19 @@ def describe(
         float(np.clip(1 - mean_doubt / prior_doubt, 0, 1)) if prior_doubt > 1e-9 else 1.0,
         pd.DataFrame(assignments, states, states.rename("assigned"), copy=True),
         pd.DataFrame(means, statistics, states, dtype=float),
+        _correlations(
+            [leaf for leaf in shared if leaf.columns[0] in tree.joints[latent]], names, states
+        ),
     )
+
+
+def _correlations(
+    shared: Sequence[SharedLeaf], names: Sequence[str], states: pd.Index
+) -> pd.DataFrame:
+    rows = {
+        (names[a], names[b]): leaf.correlations[:, i, k]
+        for leaf in shared
+        for (i, a), (k, b) in combinations(enumerate(leaf.columns), 2)
+    }
+    pairs = pd.MultiIndex.from_tuples(list(rows), names=["a", "b"])
+    return pd.DataFrame(list(rows.values()), pairs, states, dtype=float)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import count, pairwise
 from typing import Any
 
 from ..._runtime import public
@@ -23,10 +24,13 @@ class LatentTree:
         Pairs ``(parent, child)``, from the root down.
     n_states : dict
         Each latent's number of states, the root's first.
+    correlated : tuple of tuples
+        The columns that share each leaf.
     """
 
     edges: tuple[tuple[str, str], ...]
     n_states: dict[str, int]
+    correlated: tuple[tuple[str, ...], ...] = ()
 
     @property
     def latents(self) -> tuple[str, ...]:
@@ -43,10 +47,15 @@ class LatentTree:
 
     def _graph(self) -> tuple[list[str], list[tuple[str, str, str]]]:
         """Return what pictures show. A latent with one state relates nothing, and is left out."""
-        nodes = [self.latents[0], *(child for _, child in self.edges)]
+        taken, leaf_of = {node for edge in self.edges for node in edge}, dict[str, str]()
+        labels = (name for n in count(1) if (name := f"correlated {n}") not in taken)
+        for columns in self.correlated:
+            leaf_of |= dict.fromkeys(columns, next(labels))
+        paths = ([a, leaf_of[b], b] if b in leaf_of else [a, b] for a, b in self.edges)
+        edges = dict.fromkeys(edge for path in paths for edge in pairwise(path))
         idle = {latent for latent, size in self.n_states.items() if size == 1}
-        edges = [(a, "--", b) for a, b in self.edges if idle.isdisjoint((a, b))]
-        return [node for node in nodes if node not in idle], edges
+        nodes = [node for node in (self.latents[0], *(b for _, b in edges)) if node not in idle]
+        return nodes, [(a, "--", b) for a, b in edges if idle.isdisjoint((a, b))]
 
     def to_dot(self) -> str:
         """Write the tree in Graphviz's language.
@@ -86,9 +95,11 @@ class LatentTree:
             f"LatentTree with {len(self.edges) + 1 - n_latents} columns and {n_latents} "
             f"latent{'s' * (n_latents > 1)} (states in brackets)"
         ]
+        leaf_of = {c: f"[{' ~ '.join(columns)}]" for columns in self.correlated for c in columns}
         for latent, children in self.structure.items():
             depths |= dict.fromkeys(children, depths[latent] + 1)
-            columns = ", ".join(child for child in children if child not in self.n_states)
+            leaves = dict.fromkeys(leaf_of.get(c, c) for c in children if c not in self.n_states)
+            columns = ", ".join(leaves)
             line = "  " * depths[latent] + label(latent, self.n_states)
             line += ", no clustering; unrelated" * (self.n_states.get(latent) == 1)
             lines.append(f"{line}: {columns}" if columns else line)

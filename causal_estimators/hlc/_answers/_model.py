@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -10,7 +10,16 @@ import numpy as np
 from ..._saving import Part, State
 from ..._table import MISSING, Table
 from .._fitting._beliefs import Beliefs
-from .._model._leaves import FreeTable, Leaf, blanked, leaf_from_state, leaf_to_state, mixed
+from .._model._leaves import (
+    FreeTable,
+    Leaf,
+    Numeric,
+    blanked,
+    leaf_from_state,
+    leaf_to_state,
+    mixed,
+)
+from .._model._shared import SharedLeaf
 from .._model._tree import Tree
 
 # Rows are taken in batches of about this many messages, to bound memory.
@@ -31,6 +40,7 @@ class Model(Part):
     tables: list[np.ndarray]
     leaves: dict[int, Leaf] = field(default_factory=dict)
     derived: dict[int, int] = field(default_factory=dict)
+    shared: Sequence[SharedLeaf] = ()
 
     @classmethod
     def from_tree(cls, tree: Tree, root: int | None = None) -> tuple[Model, list[int]]:
@@ -62,7 +72,11 @@ class Model(Part):
                 table = tree.conditional(parents[node], node)[order[parents[node]]]
             tables.append(np.ascontiguousarray(table[:, order.get(node, slice(None))]))
         numbered = [number.get(parents.get(node, -1), -1) for node in nodes]
-        return cls(numbered, tables, dict(tree.leaves)), latents
+        shared = [
+            leaf._replace(correlations=leaf.correlations[order[parents[leaf.columns[0]]]])
+            for leaf in sorted(tree.shared, key=lambda leaf: leaf.columns)
+        ]
+        return cls(numbered, tables, dict(tree.leaves), shared=shared), latents
 
     def with_tables(self, tree: Tree) -> Model:
         """Return the model with the parameters of a refit of its own tree."""
@@ -70,16 +84,17 @@ class Model(Part):
             tree.marginal(node)[None] if parent < 0 else tree.conditional(parent, node)
             for node, parent in enumerate(self.parents)
         ]
-        return replace(self, tables=tables, leaves=dict(tree.leaves))
+        return replace(self, tables=tables, leaves=dict(tree.leaves), shared=tree.shared)
 
     def to_state(self) -> State:
         leaves = [leaf_to_state(self.leaves[j]) for j in range(len(self.leaves))]
-        return super().to_state() | {"leaves": leaves}
+        return super().to_state() | {"leaves": leaves, "shared": list(map(tuple, self.shared))}
 
     @classmethod
     def from_state(cls, state: State) -> Model:
         leaves = dict(enumerate(map(leaf_from_state, state["leaves"])))
-        return super().from_state(state | {"leaves": leaves})
+        shared = [SharedLeaf(*fields) for fields in state["shared"]]
+        return super().from_state(state | {"leaves": leaves, "shared": shared})
 
     @property
     def latents(self) -> range:
@@ -96,7 +111,7 @@ class Model(Part):
 
     def tree(self) -> Tree:
         tree, (root, *others) = Tree(self.leaves), self.downward
-        tree.latents = list(self.latents)
+        tree.latents, tree.shared = list(self.latents), list(self.shared)
         marginals = {root: self.tables[root][0]}
         for node in others:
             joint = marginals[self.parents[node]][:, None] * self.tables[node]
@@ -115,6 +130,12 @@ class Model(Part):
         """Return the model with every column as a table over its levels or bins."""
         tables = [leaf.shown(self.tables[j]) for j, leaf in self.leaves.items()]
         return Model(self.parents, tables + self.tables[len(tables) :])
+
+    def joint_given_state(self, shared: SharedLeaf, a: int, b: int) -> np.ndarray:
+        """Return P(level of a, level of b | state), for two columns that share a leaf."""
+        one, other = (self.leaves[j].shown(self.tables[j]) for j in (a, b))
+        apart = one[:, :, None] * other[:, None]
+        return (apart + shared.dependence(a, b, self.leaves, self.tables)).clip(1e-15)
 
     def without_repeats(self, table: Table) -> Table:
         """Blank each derived cell beside its source, to which it adds no evidence."""
@@ -147,13 +168,22 @@ class Model(Part):
 
     def sample(self, n_rows: int, rng: np.random.RandomState) -> list[np.ndarray]:
         """Return each column's codes, or numbers if its leaf reads those, from the root down."""
-        cells = {-1: np.zeros(n_rows)}
+        cells, joint_chances = {-1: np.zeros(n_rows, dtype=np.intp)}, dict[int, np.ndarray]()
+        shared = {leaf.columns[0]: leaf for leaf in self.shared}
         for node in self.downward:
             given, chances = cells[self.parents[node]], rng.uniform(size=n_rows)
+            if node in shared:
+                drawn = shared[node].draw(given, rng)
+                joint_chances |= dict(zip(shared[node].columns, drawn, strict=True))
             leaf = self.leaves.get(node) or FreeTable(self.tables[node].shape[1])
-            cells[node] = np.empty(n_rows, dtype=float if leaf.reads_numbers else np.intp)
-            for state, row in enumerate(self.tables[node]):
-                cells[node][given == state] = leaf.quantile(row, chances[given == state])
+            if node in joint_chances:
+                assert isinstance(leaf, Numeric)
+                # Its own chance may choose a point mass. If not, the joint one places the cell.
+                atoms = 1 - leaf.parts(self.tables[node])[given, -1]
+                chances = np.where(
+                    chances < atoms, chances, atoms + (1 - atoms) * joint_chances[node]
+                )
+            cells[node] = draw_cells(leaf, self.tables[node], given, chances)
         return [cells[column] for column in range(self.latents[0])]
 
     def simulate(
@@ -168,3 +198,13 @@ class Model(Part):
             else:
                 codes[j], n_levels[j] = cells, self.leaves[j].size
         return Table(codes, n_levels, values, np.ones(n_rows), scores)
+
+
+def draw_cells(
+    leaf: Leaf, table: np.ndarray, states: np.ndarray, chances: np.ndarray
+) -> np.ndarray:
+    """Turn a state and a uniform number into a cell, for each row."""
+    cells = np.empty(len(states), dtype=float if leaf.reads_numbers else np.intp)
+    for state, row in enumerate(table):
+        cells[states == state] = leaf.quantile(row, chances[states == state])
+    return cells

@@ -17,7 +17,7 @@ from ...graph._pgmpy import discrete_network
 from .._model._leaves import Binned, Numeric
 from .._model._tree import bic
 from ._description import Descriptions, LatentDescription, bin_names, describe
-from ._imputation import STRATEGIES, choose_guess, guess_cells
+from ._imputation import STRATEGIES, as_values, choose_guess, draw_gaps, guess_cells
 from ._latent_tree import LatentTree
 from ._model import Model
 from ._profile import plot_profile
@@ -142,7 +142,7 @@ class FittedTreeQueries(TableEstimator):
         index = X.index if isinstance(X, pd.DataFrame) else None
         return pd.DataFrame(states, index, list(self.tree_.latents))
 
-    def impute(self, X: Any, *, strategy: str = "auto") -> Any:
+    def impute(self, X: Any, *, strategy: str = "auto", random_state: Any = None) -> Any:
         """Fill in missing cells, each from the rest of its row.
 
         Unseen categories, and columns that ``fit`` left out or found empty, stay as they are.
@@ -151,11 +151,14 @@ class FittedTreeQueries(TableEstimator):
         ----------
         X : frame, array or list of rows
             The rows.
-        strategy : "auto", "most_frequent" or "mean", default="auto"
+        strategy : "auto", "most_frequent", "mean" or "sample", default="auto"
             ``"auto"`` gives labels their likeliest value, continuous numbers their mean, ordered
             whole numbers that mean rounded, and an ordered Categorical its median level.
             ``"most_frequent"`` gives every categorical column its likeliest value. ``"mean"``
-            differs from it in giving ordered whole numbers their mean, not rounded.
+            differs from it in giving ordered whole numbers their mean, not rounded. ``"sample"``
+            draws each row's gaps jointly, for multiple imputation (:doc:`/hlc`).
+        random_state : int, RandomState or None, default=None
+            Seeds the draws. With None they differ from call to call, as several imputations must.
 
         Returns
         -------
@@ -170,6 +173,9 @@ class FittedTreeQueries(TableEstimator):
             if (cells.index == 0).any() and self._levels(j):
                 rows[j] = np.flatnonzero(cells.index == 0)
                 guesses[j] = choose_guess(strategy, schema, j, cells.ranks is not None)
+        if strategy == "sample":
+            rng = check_random_state(random_state)
+            return fill_cells(X, draw_gaps(self._model, schema, placed.table, rows, rng))
         return fill_cells(X, guess_cells(self._model, schema, placed, rows, guesses))
 
     def sample(self, n_samples: int = 1, *, random_state: Any = None) -> pd.DataFrame:
@@ -191,13 +197,8 @@ class FittedTreeQueries(TableEstimator):
         check_is_fitted(self)
         check_integer(n_samples, "n_samples", 1)
         rng = check_random_state(self.random_state if random_state is None else random_state)
-        columns = self._model.sample(n_samples, rng)
-        for j, leaf in self._model.leaves.items():
-            if not leaf.reads_numbers:
-                labels = self._labels(j)
-                columns[j] = (labels if len(labels) else np.array([np.nan]))[columns[j]]
-            elif isinstance(leaf, Numeric) and leaf.is_whole:
-                columns[j] = columns[j].astype(np.int64)
+        drawn, leaves = self._model.sample(n_samples, rng), self._model.leaves.values()
+        columns = map(as_values, drawn, leaves, self._schema.labels)
         return pd.DataFrame(dict(zip(self._schema.names, columns, strict=True)))
 
     def describe(
@@ -240,6 +241,7 @@ class FittedTreeQueries(TableEstimator):
                 moments,
                 self._doubts[i],
                 self._assignments[i],
+                self._model.shared,
             )
         return found
 
@@ -275,7 +277,8 @@ class FittedTreeQueries(TableEstimator):
         DiscreteBayesianNetwork
             The same distribution, with the user's labels; a continuous column comes in
             its ``max_bins`` intervals, and a count in the levels that ``fit`` saw. Columns that
-            ``fit`` left out or found empty are absent.
+            ``fit`` left out or found empty are absent. A shared leaf is approximated, with a
+            warning: each of its columns keeps its tie to the one most correlated with it.
         """
         check_is_fitted(self)
         model, names = self._model.shown(), [*self._schema.names, *self.tree_.latents]
@@ -286,4 +289,15 @@ class FittedTreeQueries(TableEstimator):
             if levels := states if node in model.latents else self._levels(node):
                 labels[names[node]], table = list(levels.values()), table[:, list(levels)]
                 families[names[node]] = ([], table[0]) if parent < 0 else ([names[parent]], table)
+        for shared in self._model.shared:
+            for a, b in shared.strongest_ties():
+                joint = self._model.joint_given_state(shared, a, b)
+                joint = joint[:, list(self._levels(a))][:, :, list(self._levels(b))]
+                given = [names[model.parents[b]], names[a]]
+                families[names[b]] = given, joint / joint.sum(axis=2, keepdims=True)
+        if shared_columns := [names[j] for leaf in self._model.shared for j in leaf.columns]:
+            warn(
+                f"The export is an approximation: it has {listed(shared_columns)} in bins, with "
+                "only their strongest correlations."
+            )
         return discrete_network(labels, families, self.tree_.latents)

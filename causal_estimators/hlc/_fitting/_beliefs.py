@@ -49,6 +49,20 @@ class Beliefs:
         beliefs.log_probability += base
         return beliefs
 
+    def draw_states(self, rng: np.random.RandomState) -> dict[int, np.ndarray]:
+        """Draw all latents of each row jointly, given the row."""
+        states: dict[int, np.ndarray] = {}
+        for latent, (below, _, patterns, _) in self._messages.items():
+            odds = below[patterns, : self.tree.sizes[latent]]
+            if latent != self.root:
+                parent = self.parents[latent]
+                odds = odds * self.tree.conditional(parent, latent)[states[parent]]
+            ends = odds.cumsum(axis=1)
+            states[latent] = (ends[:, :-1] < rng.uniform(size=(len(ends), 1)) * ends[:, -1:]).sum(
+                axis=1
+            )
+        return states
+
     def predict(self, column: int) -> np.ndarray:
         """Return P(column | row), for the rows in which that column is missing."""
         parent = self.parents[column]

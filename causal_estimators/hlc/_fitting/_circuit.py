@@ -12,6 +12,7 @@ from .._model._leaves import GIVEN
 from .._model._tree import Tree
 from . import _kernels
 from ._evidence import LeafEvidence
+from ._lanes import LANES
 from ._layout import NODE, PROGRESS, find_patterns, from_planes
 from ._routines import address
 
@@ -66,8 +67,13 @@ class Circuit:
         self._start_from(np.concatenate([tree.marginal(root), *joints], axis=None))
 
     def _start_from(self, joints: np.ndarray) -> None:
-        self.tables = joints.copy()
-        _kernels.condition(self.nodes, self.evidence.values, joints, self.tables)
+        self.tables = self.normalised(joints)
+
+    def normalised(self, joints: np.ndarray) -> np.ndarray:
+        """Return conditional tables, each within its family."""
+        tables = joints.copy()
+        _kernels.condition(self.nodes, self.evidence.values, joints, tables)
+        return tables
 
     def _arrays(self) -> tuple[np.ndarray, ...]:
         """Return what `maximise` works on, with its progress last."""
@@ -81,6 +87,33 @@ class Circuit:
         joints = rng.exponential(size=len(self.tables))
         joints[: self.nodes["size"][0]] = 1.0
         self._start_from(joints)
+
+    def step(self, smoothing: float) -> tuple[float, np.ndarray]:
+        """Return the tables' log-likelihood, and those after one step of EM. Set ``objective``."""
+        *_, spare, progress = arrays = self._arrays()
+        _kernels.maximise(*arrays, smoothing, 1, 0.0, -math.inf)
+        self.objective = progress["best"].item()
+        self.work_done += self.size
+        return progress["log_likelihood"].item() + self.evidence.base, spare[0]
+
+    def expected_counts(self, leaf: int) -> np.ndarray:
+        """After a step, return those of each state with each pattern of a leaf that is given."""
+        node = self.nodes[self.order.index(leaf)]
+        parent, slots = (
+            self.nodes[node["parent"]],
+            slice(node["slot"], node["slot"] + node["n_patterns"]),
+        )
+        counts = from_planes(
+            self.work[parent["outbox"] :], parent["size"], parent["n_slots"], slots
+        )
+        return counts[1:, : parent["size"]].T
+
+    def give(self, leaf: int, log_densities: np.ndarray) -> None:
+        """Write over the log-densities of a leaf that is given."""
+        source = self.evidence.sources[leaf]
+        for state, own in enumerate(log_densities):
+            first = source.start + (state // LANES * source.n_patterns + 1) * LANES + state % LANES
+            self.evidence.values[first : first + LANES * len(own) : LANES] = own
 
     def collect(self) -> dict[int, Message]:
         """Return each latent's message towards the root, from the root down."""

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 import time
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._model._tree import Tree
 from ._circuit import Circuit
 from ._evidence import LeafEvidence
+from ._shared_circuit import SharedCircuit
 
 # A random start gets this many iterations, and stops at this gain for each row. The best share
 # of the starts then go on to convergence.
@@ -48,9 +49,10 @@ def converge(
 
     Nodes keep their numbers. The rows' patterns are found once, so a start costs only its EM.
     """
-    circuit, n_rows = Circuit(tree, evidence, tree.centre()), evidence.weights.sum()
+    circuit: Any = (SharedCircuit if evidence.numbers else Circuit)(tree, evidence, tree.centre())
+    n_rows = evidence.weights.sum()
     own, rng = circuit.tables, np.random.default_rng(seed)
-    starts: list[tuple[float, np.ndarray]] = []
+    starts: list[tuple[float, Any]] = []
     while len(starts) < n_starts and circuit.work_done < max_work and time.time() < until.deadline:
         circuit.randomise(rng)
         circuit.run_em(until.smoothing, _SHORT_ITERATIONS, _SHORT_TOL * n_rows)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any, NamedTuple
@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._table import MISSING, Table
-from .._model._leaves import GIVEN, HEADER, Binned, Leaf, Numeric, distinct, numbers_of
+from .._model._leaves import GIVEN, HEADER, Binned, FreeTable, Leaf, Numeric, distinct, numbers_of
+from .._model._shared import gaussians
 from .._model._tree import Tree
 from ._layout import to_planes
 
@@ -36,7 +37,8 @@ class LeafEvidence:
 
     ``base`` is the part of the log-likelihood that no table changes. A column in ``statistics`` has
     these for each pattern but the blank one; the patterns of the others are their levels.
-    ``rows`` has each row's place in the table, if none were merged.
+    ``rows`` has each row's place in the table, if none were merged. The ``numbers`` are the cells
+    of columns that may share a leaf; the kernels see only which of those are point masses.
     """
 
     index: np.ndarray
@@ -46,6 +48,7 @@ class LeafEvidence:
     base: float = 0.0
     statistics: Mapping[int, np.ndarray] = field(default_factory=dict)
     rows: np.ndarray | None = None
+    numbers: Mapping[int, np.ndarray] = field(default_factory=dict)
 
     def size(self, column: int) -> int:
         own = self.statistics.get(column)
@@ -82,6 +85,18 @@ def observe(
     return evidence if merge else replace(evidence, rows=rows)
 
 
+def observe_for(
+    tree: Tree, table: Table, sharing: Collection[int] = (), pool: bool = False
+) -> LeafEvidence:
+    """Return unmerged evidence for a tree's shared leaves, and those that ``sharing`` may get."""
+    columns = sorted({*sharing, *(j for leaf in tree.shared for j in leaf.columns)})
+    codes, leaves = table.codes.copy(), dict(tree.leaves)
+    for j, leaf in gaussians(tree.leaves, columns).items():
+        codes[j], leaves[j] = leaf.part_of(numbers_of(table, j)), FreeTable(len(leaf.atoms) + 1)
+    evidence = observe(replace(table, codes=codes), leaves, pool, merge=False)
+    return replace(evidence, numbers={j: numbers_of(table, j)[evidence.rows] for j in columns})
+
+
 def with_given(evidence: LeafEvidence, log_densities: Mapping[int, np.ndarray]) -> LeafEvidence:
     """Add leaves that are copies of their latents, with a log-density for each state and row."""
     n_rows, sources = len(evidence.weights), dict(evidence.sources)
@@ -116,12 +131,26 @@ def _pooled(
 def question(tree: Tree, table: Table) -> tuple[Tree, LeafEvidence, np.ndarray]:
     """Return a tree and evidence for exact inference on any rows, and each row's log base.
 
-    A numeric leaf becomes a copy of its latent, whose log-densities are given.
+    A numeric leaf becomes a copy of its latent, whose log-densities are given. The first column of
+    a shared leaf gives those of all its columns.
     """
     asked, codes, base = tree.copy(), table.codes.astype(np.int32), np.zeros(table.n_rows)
-    statistics = {}
+    statistics, done = {}, set[int]()
+    for shared in tree.shared:
+        first, latent = shared.columns[0], tree.parent(shared.columns[0])
+        statistics[first] = tree.complete(shared, table).log_density()
+        for j, member in gaussians(tree.leaves, shared.columns).items():
+            x, parts = numbers_of(table, j), member.parts(tree.conditional(latent, j))
+            base += np.where(np.isnan(x), 0.0, member.log_base(x))
+            codes[j] = member.part_of(x)
+            asked.join(latent, j, tree.marginal(latent)[:, None] * parts)
+        own = np.pad(np.log(asked.conditional(latent, first)), ((0, 0), (0, 1)))  # Last, a gap.
+        statistics[first] += own[:, codes[first]]
+        codes[first] = np.arange(table.n_rows)
+        asked.join(latent, first, np.diag(tree.marginal(latent)))
+        done.update(shared.columns)
     for j, leaf in tree.leaves.items():
-        if isinstance(leaf, Binned | Numeric) and j in tree.sizes:
+        if isinstance(leaf, Binned | Numeric) and j in tree.sizes and j not in done:
             x, index = distinct(numbers_of(table, j))
             if isinstance(leaf, Binned):
                 codes[j] = np.append(MISSING, leaf.codes(x))[index]

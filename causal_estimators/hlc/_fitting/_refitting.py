@@ -10,10 +10,11 @@ from ..._table import Table
 from .._model import _edits
 from .._model._leaves import Numeric, distinct, numbers_of
 from .._model._leaves._numeric import place_splines
+from .._model._shared import SharedLeaf, gaussians
 from .._model._tree import Tree
 from ._beliefs import Beliefs
 from ._convergence import Convergence, converge
-from ._evidence import observe, with_given
+from ._evidence import observe_for, with_given
 
 # EM cannot leave a probability of zero, so a start is moved this far towards independence.
 _LOOSEN = 0.02
@@ -30,7 +31,8 @@ def loosened(tree: Tree) -> Tree:
     start = tree.copy()
     for a, b in tree.walk(tree.latents[0]):
         apart = np.outer(tree.marginal(a), tree.marginal(b))
-        start.join(a, b, (1 - _LOOSEN) * tree.joints[a][b] + _LOOSEN * apart)
+        share = 0.0 if any(b in leaf.columns for leaf in tree.shared) else _LOOSEN
+        start.join(a, b, (1 - share) * tree.joints[a][b] + share * apart)
     return start
 
 
@@ -40,13 +42,33 @@ def with_split_state(tree: Tree, latent: int, state: int, rng: np.random.Generat
     for node, joint in start.joints[latent].items():
         part = joint[state] * rng.uniform(0.05, 0.95, joint.shape[1])
         parts[node] = part * (joint[state].sum() / part.sum() / 2)
+    for j in (j for shared in start.shared_at(latent) for j in shared.columns):
+        # Wide splines make a small change of shares a large one of moments.
+        parts[j] = start.joints[latent][j][state] / 2
     _edits.add_state(start, latent, state, parts)
+    for shared in start.shared_at(latent):
+        _nudge_last_state(start, shared, state, rng)
     return start
+
+
+def _nudge_last_state(tree: Tree, shared: SharedLeaf, twin: int, rng: np.random.Generator) -> None:
+    """Move a new state's means away from its twin's, in a random direction."""
+    latent = tree.parent(shared.columns[0])
+    correlations = shared.correlations[[*range(len(shared.correlations)), twin]]
+    means, covariances = tree.normals(shared.columns, correlations)
+    direction = rng.normal(size=len(shared.columns))
+    shift = np.linalg.cholesky(covariances[twin]) @ direction / np.linalg.norm(direction)
+    means[[twin, -1]] += shift / 2, -shift / 2
+    for i, (j, leaf) in enumerate(gaussians(tree.leaves, shared.columns).items()):
+        parts = leaf.parts(tree.joints[latent][j])
+        tree.join(latent, j, leaf.table_of(parts, means[:, i], covariances[:, i, i]))
 
 
 def covering(tree: Tree, table: Table) -> Tree:
     """Return the tree with numeric leaves fitted to these rows, whatever their range."""
     numeric = {j: leaf for j, leaf in tree.leaves.items() if isinstance(leaf, Numeric)}
+    for shared in tree.shared:  # These read the numbers themselves.
+        numeric = {j: leaf for j, leaf in numeric.items() if j not in shared.columns}
     if not numeric:
         return tree
     posteriors, wider = Beliefs.about(tree, table).posteriors, tree.copy()
@@ -67,7 +89,7 @@ def covering(tree: Tree, table: Table) -> Tree:
 def gain_of_a_state(tree: Tree, table: Table, latent: int, until: Convergence, seed: int) -> float:
     """Return the log-likelihood that one more state gains, with both models fitted to the rows."""
     start, rng = loosened(covering(tree, table)), np.random.default_rng(seed)
-    evidence, size = observe(table, start.leaves), start.sizes[latent]
+    evidence, size = observe_for(start, table), start.sizes[latent]
     until = until._replace(tol=max(until.tol, _GAIN / table.weights.sum()))
     short = until._replace(tol=_SHORT_TOL, max_iter=_SHORT_ITERATIONS)
     # Random tables throughout a tree would forget the other latents.
@@ -96,7 +118,7 @@ def influence_through_fit(
     matrix of parameters. The part is added by one more leaf, whose log-densities are given.
     """
     size, tilt = tree.sizes[latent], max(tree.sizes) + 1
-    evidence = observe(table, tree.leaves, merge=False)
+    evidence = observe_for(tree, table)
     start, until = tree.copy(), until._replace(tol=_TILT_TOL)
     start.join(latent, tilt, np.diag(tree.marginal(latent)))
 

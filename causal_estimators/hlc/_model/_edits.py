@@ -38,10 +38,11 @@ def side_by_side(tree: Tree, node: int) -> np.ndarray:
     return np.concatenate(list(tree.joints[node].values()), axis=1)
 
 
-def _merged(table: np.ndarray, s: int, t: int) -> np.ndarray:
-    merged = np.concatenate([table[:t], table[t + 1 :]])
-    merged[s] += table[t]
-    return merged
+def merged(table: np.ndarray, s: int, t: int) -> np.ndarray:
+    """Return the table with row t added to the earlier row s."""
+    rows = np.concatenate([table[:t], table[t + 1 :]])
+    rows[s] += table[t]
+    return rows
 
 
 def _closest(profiles: np.ndarray) -> tuple[int, int]:
@@ -57,7 +58,7 @@ def blurred_copy(profiles: np.ndarray, size: int) -> np.ndarray:
         profiles = np.einsum("gi,ij->gj", groups, profiles)
     while len(groups) > size:
         s, t = _closest(profiles)
-        groups, profiles = _merged(groups, s, t), _merged(profiles, s, t)
+        groups, profiles = merged(groups, s, t), merged(profiles, s, t)
     mass = profiles.sum(axis=1)
     return (1 - _BLUR) * groups.T + _BLUR * mass / mass.sum()
 
@@ -76,7 +77,7 @@ def delete_state(tree: Tree, latent: int, states: tuple[int, int] | None = None)
     """Merge two states, by default the two that are most alike."""
     s, t = states or _closest(side_by_side(tree, latent))
     for neighbour, joint in list(tree.joints[latent].items()):
-        tree.join(latent, neighbour, _merged(joint, s, t))
+        tree.join(latent, neighbour, merged(joint, s, t))
 
 
 def add_latent(tree: Tree, latent: int, new: int, joints: Mapping[int, np.ndarray]) -> None:

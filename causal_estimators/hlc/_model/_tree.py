@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from ._leaves import Leaf
+from ..._table import Table
+from ._leaves import Leaf, numbers_of
+from ._normals import Completion, Measurements
+from ._shared import SharedLeaf, gaussians
+
+MAX_STATES = 100
 
 
 def bic(log_likelihood: float, dimension: int, n_rows: float) -> float:
@@ -20,7 +25,8 @@ class Tree:
 
     ``joints[a][b]`` is P(a, b), so no node is the root and any may serve as one. Columns are
     numbered from 0 and latents after them. The leaves of a region may be latents of the whole.
-    ``leaves`` has each column's family, and one that it lacks is a free table.
+    ``leaves`` has each column's family, and one that it lacks is a free table. The columns of each
+    leaf in ``shared`` hang on one latent.
     The arrays are shared between copies and never written to.
     """
 
@@ -29,11 +35,13 @@ class Tree:
         self.joints: dict[int, dict[int, np.ndarray]] = {}
         self.sizes: dict[int, int] = {}
         self.latents: list[int] = []
+        self.shared: list[SharedLeaf] = []
 
     def copy(self) -> Tree:
         tree = Tree(self.leaves)
         tree.joints = {node: dict(edges) for node, edges in self.joints.items()}
         tree.sizes, tree.latents = dict(self.sizes), list(self.latents)
+        tree.shared = list(self.shared)
         return tree
 
     def join(self, a: int, b: int, joint: np.ndarray) -> None:
@@ -88,6 +96,27 @@ class Tree:
             below[parent] += below[child]
         return centre
 
+    def parent(self, column: int) -> int:
+        return next(iter(self.joints[column]))
+
+    def shared_at(self, latent: int) -> list[SharedLeaf]:
+        return [leaf for leaf in self.shared if leaf.columns[0] in self.joints[latent]]
+
+    def normals(
+        self, columns: Sequence[int], correlations: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return each state's means and covariance for some Gaussian columns of one latent."""
+        leaves = gaussians(self.leaves, columns).items()
+        own = [leaf.parameters(self.conditional(self.parent(j), j)) for j, leaf in leaves]
+        means, spreads = map(np.hstack, zip(*own, strict=True))
+        return means, correlations * (spreads[:, :, None] * spreads[:, None])
+
+    def complete(self, shared: SharedLeaf, table: Table) -> Completion:
+        """Return what each state says of a shared leaf's cells in some rows."""
+        own = gaussians(self.leaves, shared.columns).items()
+        rows = np.column_stack([leaf.measured(numbers_of(table, j)) for j, leaf in own])
+        return Completion(Measurements(rows), *self.normals(shared.columns, shared.correlations))
+
     def marginal(self, node: int) -> np.ndarray:
         return next(iter(self.joints[node].values())).sum(axis=1)
 
@@ -111,9 +140,12 @@ class Tree:
             if (leaf := self.leaves.get(node)) and leaf.kind:
                 (n_states,) = (sizes[other] for other in edges)
                 dimension += 2 * (leaf.n_parameters(n_states) - n_states * free)
-        return dimension // 2
+        shared = (leaf.n_parameters(sizes[self.parent(leaf.columns[0])]) for leaf in self.shared)
+        return dimension // 2 + sum(shared)
 
     def max_states(self, latent: int) -> int:
         """Return the most states that a latent may have in a regular tree."""
+        if self.shared_at(latent):
+            return MAX_STATES + 1
         sizes = sorted(self.sizes[neighbour] for neighbour in self.joints[latent])
         return math.prod(sizes[:-1])

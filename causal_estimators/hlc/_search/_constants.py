@@ -22,6 +22,18 @@ KICK_STEPS, SPLIT_STEPS = 3, 4
 KICKS_PER_ROUND, FAILURES_PER_NODE = 6, 1.5
 RANDOM_STARTS = 50  # In their place, for a latent class model of a given size.
 
+# Shared leaves. EM stops at a gain of MIN_GAIN over the fineness, and so many merges are tried.
+SHARED_FINENESS, SHARED_MERGES = 3, 2
+SHARED_REACH = 4  # A climb ends if so many more states like the last would leave it behind.
+# They are first tried after a few steps. Nothing else is, if for each row their BIC is this far
+# above even the log-likelihood of the tree without them.
+STEPS_BEFORE_SHARING, SETTLED_LEAD = 4, 0.1
+MAX_SHARING = 100  # The most columns that may share leaves, unless the user lists them.
+
+# Measurements in more rows than this are searched in two samples. Each has a size at 10,000 rows
+# and a power by which that grows; the first gets this share of the kicks.
+SAMPLED_FROM, SAMPLES, SAMPLE_EFFORT = 3000, ((2000, 0.25), (10_000, 0.4)), 0.05
+
 # The class is tried on this many latents, and the search climbs from the best few.
 CLASS_PLACES, CLASS_CLIMBS = 32, 6
 # Then the latents nearest to it are kicked, with this share of the effort.

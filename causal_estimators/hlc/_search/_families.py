@@ -20,6 +20,10 @@ class Choice(NamedTuple):
     column: TrainingColumn
     leaves: Sequence[Leaf]
 
+    def among(self, rows: Table, j: int) -> Choice:
+        """Return the same choice, to be made on a sample of the rows."""
+        return Choice(TrainingColumn(rows, j, self.column.cuts), self.leaves)
+
 
 def first_leaves(choices: Mapping[int, Choice], settings: ClimbSettings) -> dict[int, Leaf]:
     """Return the leaves that fit the columns best on their own, so that shapes need no states."""

@@ -11,12 +11,12 @@ import numpy as np
 
 from .._fitting._evidence import LeafEvidence
 from .._model import _edits
-from .._model._tree import Tree
+from .._model._tree import MAX_STATES, Tree
 from . import _constants as tuned
 from ._climb import Climber
 from ._moves import AddLatent, AddState, DeleteLatent, DeleteState, Move, best_candidates
 from ._settings import ClimbSettings, Fitted
-from ._site import MAX_STATES, Site
+from ._site import Site
 
 Kick = Callable[[Climber, Fitted, ClimbSettings, int], Fitted]
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from .._fitting._completion import dependence
 from .._model import _edits
-from .._model._tree import Tree
-from ._site import MAX_STATES, Site
+from .._model._tree import MAX_STATES, Tree
+from ._site import Site
 
 
 class Candidate(NamedTuple):

@@ -14,8 +14,6 @@ from .._model import _edits
 from .._model._tree import Tree
 from . import _constants as tuned
 
-MAX_STATES = 100
-
 
 @dataclass(frozen=True)
 class Rules:

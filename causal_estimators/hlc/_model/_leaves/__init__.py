@@ -9,7 +9,7 @@ from ._base import GIVEN, LEAST_LOG, ORDINAL, SMALLEST, Leaf, mixed
 from ._column import TrainingColumn, blanked, distinct, holds_numbers, numbers_of
 from ._count import Count
 from ._gaussian import GaussianLeaf
-from ._numeric import HEADER, Numeric
+from ._numeric import HEADER, PRIOR, Numeric
 from ._ordinal import Ordinal
 from ._table import Binned, FreeTable
 
@@ -19,6 +19,7 @@ __all__ = [
     "HEADER",
     "LEAST_LOG",
     "ORDINAL",
+    "PRIOR",
     "SMALLEST",
     "Binned",
     "FreeTable",

@@ -14,7 +14,7 @@ from scipy import stats
 from scipy.optimize import minimize_scalar
 from scipy.special import gammaln
 
-from ...._runtime import bare_jit
+from ...._runtime import bare_jit, inner
 from ._base import Leaf
 from ._column import TrainingColumn
 from ._numeric import HEADER, Numeric, place_splines, spline_moments
@@ -22,7 +22,7 @@ from ._numeric import HEADER, Numeric, place_splines, spline_moments
 MAX_COUNT = 10**9
 
 
-@bare_jit
+@inner
 def _parameters(constants: np.ndarray, row: np.ndarray) -> tuple[float, float, float, float]:
     """Return a state's uncut mean, the share that is kept, and its log-mass as a line in x."""
     shape, seen = constants[1], spline_moments(constants, row)[1]
@@ -98,7 +98,7 @@ class Count(Numeric):
         return gammaln(x + r) - gammaln(r) - x * math.log(r) - gammaln(x + 1)
 
     def _parameters(self, table: np.ndarray) -> np.ndarray:
-        return np.array([_parameters(self.constants, np.array(row)) for row in table]).T[..., None]
+        return np.array([_parameters(self.constants, row) for row in table]).T[..., None]
 
     def _log_density(self, table: np.ndarray, x: np.ndarray) -> np.ndarray:
         _, _, slope, intercept = self._parameters(table)

@@ -4,26 +4,21 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy.special import log_ndtr, ndtr, ndtri, roots_hermitenorm
 
 from ...._runtime import bare_jit
+from ...._table import MISSING
 from ._base import Leaf, mixed
 from ._column import TrainingColumn
 from ._numeric import HEADER, Numeric, place_splines, spline_moments
 from ._scales import Scale, scales
 
 _POINTS, _WEIGHTS = roots_hermitenorm(64)
-
-
-@bare_jit
-def _parameters(constants: np.ndarray, row: np.ndarray) -> tuple[float, float, float]:
-    rest, mean, square = spline_moments(constants, row)
-    # A move may start from one spline alone, whose "variance" is minus that of its own width.
-    return rest, mean, max(abs(square - mean * mean), constants[1])
+_ENOUGH_VALUES = 2000  # To choose scales by.
 
 
 @bare_jit
@@ -32,7 +27,9 @@ def _coefficients(
 ) -> None:
     size = len(table) // n_states
     for start in range(0, len(table), size):
-        rest, mean, variance = _parameters(constants, table[start : start + size])
+        rest, mean, square = spline_moments(constants, table[start : start + size])
+        # A move may start from one spline alone, whose "variance" is minus that of its own width.
+        variance = max(abs(square - mean * mean), constants[1])
         peak = math.log(rest / math.sqrt(2 * math.pi * variance))
         for k in range(size):
             first, second = constants[HEADER + size + k], constants[HEADER + 2 * size + k]
@@ -67,6 +64,7 @@ class GaussianLeaf(Numeric):
         x, w = (each[~np.isin(column.sorted[0], atoms)] for each in column.sorted)
         # The scale's slope matters where values are tied, or else at the median.
         tied = np.append(x[w >= max(2, 0.005 * w.sum())], x[len(x) // 2])
+        x, w = _thinned(x, w)
         for scale in scales(x, w)[: 1 if column.is_categorical else None]:
             width = math.exp(scale.log_slope(tied).max() + math.log(column.resolution))
             knots, overall = place_splines(scale(x), w, cls.degree)
@@ -98,8 +96,39 @@ class GaussianLeaf(Numeric):
 
     def parameters(self, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return each state's mean and standard deviation on the scale, as columns."""
-        _, mean, variance = np.array([_parameters(self.constants, np.array(r)) for r in table]).T
-        return mean[:, None], np.sqrt(variance)[:, None]
+        rest = table[:, len(self.atoms) :]
+        powers = self.constants[HEADER:].reshape(3, -1)[1:, len(self.atoms) :]
+        mean, square = np.einsum("sk,pk->ps", rest, powers) / rest.sum(axis=1)
+        return mean[:, None], np.sqrt(np.maximum(abs(square - mean**2), self.shape))[:, None]
+
+    def measured(self, x: np.ndarray) -> np.ndarray:
+        """Return cells on the scale, with NaN for a gap or a point mass."""
+        return self.scale(np.where(np.isin(x, self.atoms), np.nan, x))
+
+    def part_of(self, x: np.ndarray) -> np.ndarray:
+        """Return each cell's place among the atoms and then the rest; ``MISSING`` for a gap."""
+        parts = np.where(np.isin(x, self.atoms), self.atoms.searchsorted(x), len(self.atoms))
+        return np.where(np.isnan(x), MISSING, parts)
+
+    def widened(self) -> GaussianLeaf:
+        """Return the same leaf with three wide splines, whose table can hold any moments."""
+        reach = 2 * abs(self.knots[[2, -3]]).max()
+        return replace(self, knots=np.repeat([-reach, reach], 3), overall=_shares(0.0, 1.0, reach))
+
+    def table_of(self, parts: np.ndarray, means: np.ndarray, variances: np.ndarray) -> np.ndarray:
+        """Return the table of a widened leaf, given what `parts` and `parameters` are to give."""
+        shares = _shares(means, variances, self.knots[-1]).T
+        return np.hstack([parts[:, :-1], parts[:, -1:] * shares])
+
+    def from_scale(self, z: np.ndarray) -> np.ndarray:
+        cells = self.scale.inverse(z)
+        return cells.round() if self.is_whole else cells
+
+    def moments_from_scale(
+        self, mean: np.ndarray, spread: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the mean and standard deviation of cells, given columns of those on the scale."""
+        return mixed(_WEIGHTS / _WEIGHTS.sum(), self.scale.inverse(mean + spread * _POINTS), 0.0)
 
     def _log_density(self, table: np.ndarray, x: np.ndarray) -> np.ndarray:
         mean, spread = self.parameters(table)
@@ -120,10 +149,25 @@ class GaussianLeaf(Numeric):
         return ndtr((self.scale(x) - mean) / spread)
 
     def _moments(self, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        mean, spread = self.parameters(table)
-        return mixed(_WEIGHTS / _WEIGHTS.sum(), self.scale.inverse(mean + spread * _POINTS), 0.0)
+        return self.moments_from_scale(*self.parameters(table))
 
     def _quantile(self, table: np.ndarray, chances: np.ndarray) -> np.ndarray:
         mean, spread = self.parameters(table)
-        cells = self.scale.inverse(mean + spread * ndtri(chances))[0]
-        return cells.round() if self.is_whole else cells
+        return self.from_scale(mean + spread * ndtri(chances))[0]
+
+
+def _thinned(x: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Let some of many sorted values stand for their neighbours, but keep those in the tails."""
+    if (step := len(x) // _ENOUGH_VALUES) < 2:
+        return x, weights
+    tail, places = 10 * step, np.arange(len(x))
+    starts = np.concatenate([places[:tail], places[tail:-tail:step], places[-tail:]])
+    return x[(starts + np.append(starts[1:], len(x))) // 2], np.add.reduceat(weights, starts)
+
+
+def _shares(mean: np.ndarray | float, variance: np.ndarray | float, reach: float) -> np.ndarray:
+    """Return the means of the three quadratic splines that span -reach to reach."""
+    first, second = mean / reach, (variance + mean**2) / reach**2
+    return (
+        np.array([1 - 2 * first + second, 2 - 2 * second, 1 + 2 * first + second]).clip(1e-15) / 4
+    )

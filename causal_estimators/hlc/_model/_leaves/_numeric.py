@@ -13,11 +13,11 @@ from typing import ClassVar
 import numpy as np
 from scipy.interpolate import BSpline
 
-from ...._runtime import bare_jit
+from ...._runtime import inner
 from ._base import NUMERIC, Leaf, add_atom, as_distributions, mixed
 
 # The splines' part of an imaginary row. A whole one would widen a narrow state far too much.
-_PRIOR = 0.01
+PRIOR = 0.01
 # The constants start with the number of atoms and the family's own number. For each statistic,
 # they then have its part of an imaginary row, and its coefficient in the mean and the mean square.
 HEADER = 2
@@ -59,7 +59,7 @@ class Numeric(Leaf):
     @cached_property
     def constants(self) -> np.ndarray:
         low, high = self.knots[1 : -self.degree], self.knots[self.degree : -1]
-        n_atoms, parts = len(self.atoms), (_PRIOR * self.overall, (low + high) / 2, low * high)
+        n_atoms, parts = len(self.atoms), (PRIOR * self.overall, (low + high) / 2, low * high)
         blank = np.full(n_atoms, 1 / self.size)
         return np.concatenate([[n_atoms, self.shape], *(p for own in parts for p in (blank, own))])
 
@@ -80,11 +80,12 @@ class Numeric(Leaf):
             add_atom(found, x, atom, np.log(chances)[:, None], self.step)
         return found
 
+    @property
+    def shown_cuts(self) -> np.ndarray:
+        return np.floor(self.cuts) + 0.5 if self.is_whole else self.cuts
+
     def shown(self, table: np.ndarray) -> np.ndarray:
-        chances, cuts = (
-            self._parts(table),
-            np.floor(self.cuts) + 0.5 if self.is_whole else self.cuts,
-        )
+        chances, cuts = self.parts(table), self.shown_cuts
         below = chances[:, -1:] * self._cdf(table, cuts)
         below += np.einsum("sa,ac->sc", chances[:, :-1], self.atoms[:, None] <= cuts)
         return as_distributions(np.diff(below, prepend=0, append=1).clip(0))[:, self.shown_order]
@@ -92,7 +93,7 @@ class Numeric(Leaf):
     def moments(self, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         (mean, spread), atoms = self._moments(table), np.tile(self.atoms, (len(table), 1))
         spreads = np.column_stack([0 * atoms, spread])
-        return mixed(self._parts(table), np.column_stack([atoms, mean]), spreads)
+        return mixed(self.parts(table), np.column_stack([atoms, mean]), spreads)
 
     def quantile(self, row: np.ndarray, chances: np.ndarray) -> np.ndarray:
         ends = np.append(0, row[: len(self.atoms)].cumsum())
@@ -101,7 +102,7 @@ class Numeric(Leaf):
         cells = self._quantile(row[None], within)
         return np.where(part < len(self.atoms), np.append(self.atoms, 0)[part], cells)
 
-    def _parts(self, table: np.ndarray) -> np.ndarray:
+    def parts(self, table: np.ndarray) -> np.ndarray:
         """Return the chance of each atom, and last that of the rest."""
         return np.add.reduceat(table, np.arange(len(self.atoms) + 1), axis=1)
 
@@ -137,7 +138,7 @@ def place_splines(
     return knots, (splines(positions, knots, degree) * weights).sum(axis=1) / weights.sum()
 
 
-@bare_jit
+@inner
 def spline_moments(constants: np.ndarray, row: np.ndarray) -> tuple[float, float, float]:
     """Return the chance of no atom in one state, and the mean and mean square of the position."""
     size, rest, mean, square = len(row), 0.0, 0.0, 0.0

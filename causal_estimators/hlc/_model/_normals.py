@@ -1,0 +1,141 @@
+"""Rows of numbers with gaps, under one multivariate Gaussian for each state."""
+
+from __future__ import annotations
+
+import math
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Moments(NamedTuple):
+    """Each state's number of rows, means and covariance."""
+
+    counts: np.ndarray
+    means: np.ndarray
+    covariances: np.ndarray
+
+
+class _Gaps(NamedTuple):
+    """The rows that have some number of gaps: their distinct sets of places, and each row's."""
+
+    rows: np.ndarray
+    places: np.ndarray
+    which: np.ndarray
+
+
+class Measurements:
+    """Numbers of shape (rows, columns), with NaN for a gap."""
+
+    def __init__(self, numbers: np.ndarray):
+        self.is_gap = np.isnan(numbers)
+        self.numbers, self.n_gaps = np.where(self.is_gap, 0.0, numbers), self.is_gap.sum(axis=1)
+        self.gaps = []
+        for n in np.unique(self.n_gaps[self.n_gaps > 0]):
+            rows = np.flatnonzero(self.n_gaps == n)
+            places = self.is_gap[rows].nonzero()[1].reshape(-1, n)
+            places, which = np.unique(places, axis=0, return_inverse=True)
+            self.gaps.append(_Gaps(rows, places, which.ravel()))
+
+
+class Completion:
+    """What each state's Gaussian says of the rows, with their gaps summed out exactly.
+
+    With the precision P, the gaps M of a row have the covariance inverse(P[M, M]), and their mean
+    is the point that brings the row closest to the state's. So only small matrices are inverted.
+    """
+
+    def __init__(self, rows: Measurements, means: np.ndarray, covariances: np.ndarray):
+        self.rows, self.means = rows, means
+        if (covariances == covariances[0]).all():
+            covariances = covariances[:1]
+        roots = np.linalg.cholesky(covariances)
+        self.log_determinants = 2 * np.log(np.einsum("sii->si", roots)).sum(axis=1)
+        self._whiteners = np.linalg.inv(roots).transpose(0, 2, 1)
+        self.precisions = self._whiteners @ self._whiteners.transpose(0, 2, 1)
+        self._gap_covariances = [
+            np.linalg.inv(self.precisions[:, gaps.places[:, :, None], gaps.places[:, None]])
+            for gaps in rows.gaps
+        ]
+
+    def _own(self, state: int) -> int:
+        """Return the place of a state's covariance among the distinct ones."""
+        return state % len(self.precisions)
+
+    @cached_property
+    def _fills(self) -> list[np.ndarray]:
+        return [self._fill(state) for state in range(len(self.means))]
+
+    def _fill(self, state: int) -> np.ndarray:
+        """Return how far the mean of each gap lies from the state's own."""
+        distances = np.where(self.rows.is_gap, 0.0, self.rows.numbers - self.means[state])
+        pulls = distances @ self.precisions[self._own(state)]
+        for gaps, covariances in zip(self.rows.gaps, self._gap_covariances, strict=True):
+            cells, own = (
+                (gaps.rows[:, None], gaps.places[gaps.which]),
+                covariances[self._own(state)],
+            )
+            distances[cells] = -np.einsum("rij,rj->ri", own[gaps.which], pulls[cells])
+        return distances[self.rows.is_gap]
+
+    def distances(self, state: int) -> np.ndarray:
+        """Return the rows less a state's means, with the gaps at their expected values."""
+        distances = self.rows.numbers - self.means[state]
+        if self.rows.gaps:
+            distances[self.rows.is_gap] = self._fills[state]
+        return distances
+
+    def log_density(self) -> np.ndarray:
+        """Return that of the cells that are present, of shape (states, rows)."""
+        found = np.empty((len(self.means), len(self.rows.numbers)))
+        for state in range(len(found)):
+            white = self.distances(state) @ self._whiteners[self._own(state)]
+            found[state] = np.einsum("ri,ri->r", white, white)
+        found += self.log_determinants[:, None]
+        found += (self.means.shape[1] - self.rows.n_gaps) * math.log(2 * math.pi)
+        for gaps, covariances in zip(self.rows.gaps, self._gap_covariances, strict=True):
+            found[:, gaps.rows] -= np.linalg.slogdet(covariances)[1][:, gaps.which]
+        return -found / 2
+
+    def gap_variances(self, state: int) -> np.ndarray:
+        """Return the variance of each cell, given its row and a state."""
+        variances = np.zeros(self.rows.numbers.shape)
+        for gaps, covariances in zip(self.rows.gaps, self._gap_covariances, strict=True):
+            own = np.einsum("pii->pi", covariances[self._own(state)])
+            variances[gaps.rows[:, None], gaps.places[gaps.which]] = own[gaps.which]
+        return variances
+
+    def draw(self, states: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        """Return the rows with their gaps drawn jointly, from standard normal noise."""
+        drawn = self.means[states]
+        for state in np.unique(states):
+            drawn[states == state] += self.distances(state)[states == state]
+        for gaps, covariances in zip(self.rows.gaps, self._gap_covariances, strict=True):
+            roots = np.linalg.cholesky(covariances)[
+                states[gaps.rows] % len(covariances), gaps.which
+            ]
+            cells = gaps.rows[:, None], gaps.places[gaps.which]
+            drawn[cells] += np.einsum("rij,rj->ri", roots, noise[cells])
+        return drawn
+
+    def moments(self, weights: np.ndarray, prior: float) -> Moments:
+        """Return the expected moments of rows with a weight in each state.
+
+        Each state also gets ``prior`` imaginary rows of independent standard normal numbers.
+        """
+        counts, size = np.maximum(weights.sum(axis=1) + prior, 1e-10), self.means.shape[1]
+        shifts, squares = np.empty(self.means.shape), np.empty((len(counts), size, size))
+        for state, (own, mean) in enumerate(zip(weights, self.means, strict=True)):
+            distances = self.distances(state)
+            shifts[state] = own @ distances - prior * mean
+            squares[state] = (distances.T * own) @ distances
+            squares[state] += prior * (np.eye(size) + np.outer(mean, mean))
+            for gaps, covariances in zip(self.rows.gaps, self._gap_covariances, strict=True):
+                totals = np.bincount(gaps.which, own[gaps.rows])[:, None, None]
+                cells = size * gaps.places[:, :, None] + gaps.places[:, None]
+                parts = (totals * covariances[self._own(state)]).ravel()
+                squares[state] += np.bincount(cells.ravel(), parts, size**2).reshape(size, size)
+        shifts /= counts[:, None]
+        covariances = squares / counts[:, None, None] - shifts[:, :, None] * shifts[:, None]
+        return Moments(counts, self.means + shifts, covariances)

@@ -1,0 +1,72 @@
+"""What is to be learnt, and the rows that a search sees of a large table."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..._table import Table
+from .._fitting._convergence import Convergence
+from . import _constants as tuned
+from ._families import Choice
+from ._settings import ClimbSettings
+from ._site import Rules
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What to learn, and how hard to try.
+
+    ``edges`` run from the root down and give a first tree; None leaves that to the data.
+    ``choices`` has the leaves that each column may have. With a
+    ``conditional_weight``, the last column is the class. The ``derived`` columns are functions of
+    these sources, and the search takes them for constants. The columns in ``sharing`` may share
+    Gaussian leaves: in these ``groups``, or as BIC prefers.
+    """
+
+    edges: Sequence[tuple[int, int]] | None
+    rules: Rules
+    choices: Sequence[Choice]
+    n_candidates: int
+    effort: float
+    conditional_weight: float
+    deadline: float  # For the search. That of the final EM is later.
+    until: Convergence
+    derived: dict[int, int]
+    sharing: Mapping[int, Choice]
+    groups: Sequence[Sequence[int]] | None
+
+    def settings(self, table: Table) -> ClimbSettings:
+        n_rows = float(table.weights.sum())
+        return ClimbSettings(
+            self.rules,
+            penalty=max(math.log(n_rows), 1) / 2,
+            smoothing=self.until.smoothing,
+            n_candidates=self.n_candidates,
+            min_gain=tuned.MIN_GAIN * max(1, n_rows / 10_000),
+            deadline=self.deadline,
+        )
+
+
+def samples(table: Table, effort: float, rng: np.random.Generator) -> list[Table]:
+    """Return the rows to find a tree on, and then those to improve it on, if they are others.
+
+    Rows of labels repeat in every part of a tree, but rows of measurements do not. So a table of
+    those is sampled, and its search grows more slowly than its rows.
+    """
+    n_rows = min(table.n_rows, table.weights.sum())
+    if n_rows <= tuned.SAMPLED_FROM or 2 * len(table.values) < table.n_columns:
+        return [table]
+    found: list[Table] = []
+    for size, power in tuned.SAMPLES:
+        n_drawn = size * (n_rows / 10_000) ** power * max(effort, 1) ** 0.5
+        if n_drawn >= n_rows:
+            return [*found, table]
+        order = rng.permutation(table.n_rows)
+        ends = table.weights[order].cumsum() * (n_drawn / table.weights.sum())
+        counts = np.diff(np.floor(ends), prepend=0)
+        found.append(replace(table.take_rows(order[counts > 0]), weights=counts[counts > 0]))
+    return found
