@@ -11,7 +11,7 @@ import statistics
 import time
 import warnings
 import zlib
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from unittest.mock import patch
 
 import numpy as np
@@ -90,6 +90,28 @@ DEVICES = {
     "the move that replaces a state": changed(_climb, "best_candidates", no_replacing),
     "smoothing in the search": constant("SMOOTHING", 0.0),
 }
+WEAKEST = [
+    "overgrowing",
+    "kick: delete state",
+    "stopping at a known optimum",
+    "relocations that share latents",
+    "the move that replaces a state",
+]
+
+
+class Together:
+    """Switches off several devices at once."""
+
+    def __enter__(self):
+        self.stack = ExitStack()
+        for name in WEAKEST:
+            self.stack.enter_context(DEVICES[name])
+
+    def __exit__(self, *_):
+        self.stack.close()
+
+
+DEVICES["the five weakest"] = Together()
 
 
 def load(name):

@@ -1,4 +1,4 @@
-"""Ordinal, count and Gaussian leaves, beside free tables, Gaussian mixtures and other imputers."""
+"""Ordinal, count and Gaussian leaves, beside free tables and StepMix."""
 
 from __future__ import annotations
 
@@ -8,15 +8,11 @@ import warnings
 import numpy as np
 from sklearn import datasets
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
-from sklearn.impute import IterativeImputer, SimpleImputer
 from sklearn.metrics import adjusted_rand_score
-from sklearn.mixture import GaussianMixture
-from sklearn.model_selection import KFold
 
 from causal_estimators import HLCEstimator
 
-from ._common import parser, print_table, skipping, spread
-from ._data import real_table
+from ._common import parser, print_table, spread
 from .peers import installed, stepmix
 
 CLASSIC = {
@@ -74,32 +70,6 @@ def print_planted(smoke):
     print_table(title, ["", "classes", "auto", "table"], rows)
 
 
-def mixture_by_bic(X):
-    models = (
-        GaussianMixture(k, covariance_type="diag", n_init=5, random_state=0) for k in range(1, 21)
-    )
-    return min((model.fit(X) for model in models), key=lambda model: model.bic(X))
-
-
-def print_held_out(smoke):
-    rows = []
-    for name in ["iris"] if smoke else CLASSIC:
-        X, found = CLASSIC[name]().data, []
-        for train, test in list(KFold(5, shuffle=True, random_state=0).split(X))[
-            : 1 if smoke else 5
-        ]:
-            auto, table = (
-                fitted(HLCEstimator(measurement=measurement, random_state=0), X[train])
-                for measurement in ("auto", "table")
-            )
-            models = auto[0], table[0], *([] if smoke else [mixture_by_bic(X[train])])
-            found.append([auto[1], table[1], *(model.score(X[test]) for model in models)])
-        means = np.mean(found, axis=0).tolist()
-        rows.append([name, *(f"{v:.2f}" for v in [*means[2:], means[0] / means[1]])])
-    header = ["", "auto", "table", *["GaussianMixture"] * (not smoke), "time, auto over table"]
-    print_table("Held-out log-likelihood of a row, five folds", header, rows)
-
-
 def print_flat(smoke):
     cases = {name: load(return_X_y=True) for name, load in CLASSIC.items()}
     if not smoke:
@@ -108,7 +78,7 @@ def print_flat(smoke):
         )
     kinds = {
         name: lambda k, seed, name=name: HLCEstimator(
-            "latent_class", n_states=k, measurement=name, random_state=seed
+            "latent_class", n_states=k, measurement=name, correlated=None, random_state=seed
         )
         for name in ("auto", "gaussian")
     }
@@ -130,39 +100,10 @@ def print_flat(smoke):
     print_table("One latent with the true number of classes", header, rows)
 
 
-def imputation_row(truth, seed):
-    hidden = np.random.default_rng(seed).random(truth.shape) < 0.1
-    X, scored = np.where(hidden, np.nan, truth), hidden & ~np.isnan(truth)
-    runs = [fitted(HLCEstimator(measurement=m, random_state=seed), X) for m in ("auto", "table")]
-    guesses = [model.impute(X, strategy="mean") for model, _ in runs]
-    guesses += [each.fit_transform(X) for each in (IterativeImputer(), SimpleImputer())]
-    errors = [np.sqrt(np.mean((guess - truth)[scored] ** 2)) for guess in guesses]
-    fits = [(m.score_samples(truth) - m.score_samples(X)).sum() / scored.sum() for m, _ in runs]
-    return [*errors, *fits, runs[0][1] / runs[1][1]]
-
-
-def print_imputation(smoke):
-    cancer = datasets.load_breast_cancer().data
-    tables = {"breast cancer, standardised": (cancer - cancer.mean(axis=0)) / cancer.std(axis=0)}
-    with skipping():
-        tables["bfi's 25 items"] = real_table("bfi").iloc[:, :25].to_numpy(dtype=float)
-    rows = []
-    for name, truth in tables.items():
-        runs = [
-            imputation_row(truth[:200, :4] if smoke else truth, s) for s in range(1 if smoke else 3)
-        ]
-        rows.append([name, *(spread(values, ".3f") for values in zip(*runs, strict=True))])
-    header = ["", "RMSE: auto", "table", "IterativeImputer", "mean"]
-    header += ["log-likelihood of a hidden cell: auto", "table", "time, auto over table"]
-    print_table("A tenth of the cells hidden", header, rows)
-
-
 def main():
     parts = {
         "planted": print_planted,
-        "held-out": print_held_out,
         "flat": print_flat,
-        "imputation": print_imputation,
     }
     options = parser(__doc__)
     options.add_argument("--only", choices=parts)

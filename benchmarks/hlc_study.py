@@ -1,6 +1,7 @@
 """A latent class study: are its estimates, intervals and tests right, and is it quick?
 
 ``estimates``: bias and coverage of shares, slopes and outcome means at an entropy near 0.6.
+``gaps``: the same for slopes and means, when their gaps depend on an item.
 ``level``: how often the bootstrap likelihood-ratio test rejects a true model.
 ``speed``: a table for one to six classes with that test, beside StepMix's.
 """
@@ -117,6 +118,34 @@ def estimates(names: list[str], n_rows: int, n_samples: int, n_resamples: int) -
         )
 
 
+def gaps(n_rows: int, n_samples: int) -> None:
+    design, runs = DESIGNS["flat, 2 states"], []
+    for seed in range(n_samples):
+        X, covariate, outcome, _ = design.draw(n_rows, seed)
+        is_gap = (X["h0"] == 1) & (np.random.default_rng([seed, 1]).random(n_rows) < 0.7)
+        model = design.estimator(seed).fit(X)
+        first = int(model.describe("h").profile.loc["h0", 1].idxmax())
+        effects = covariate_effects(model, X, covariate.mask(is_gap), reference=first)
+        means = outcome_means(model, X, outcome.mask(is_gap)).iloc[[first, 1 - first]]
+        runs.append(pd.concat([effects, means])[["estimate", "lower", "upper"]].to_numpy())
+    (estimate, lower, upper), truth = (
+        np.transpose(runs, (2, 0, 1)),
+        [INTERCEPTS[1], SLOPES[1], *MEANS[:2]],
+    )
+    covered = 100 * ((lower <= truth) & (truth <= upper)).mean(axis=0)
+    _common.print_table(
+        f"70% missing where the first item is 1: {n_samples} samples of {n_rows:,} rows",
+        ["Estimate", "Truth", "Mean", "Coverage, %"],
+        zip(
+            ["intercept", "slope", "mean", "mean"],
+            truth,
+            estimate.mean(axis=0),
+            covered,
+            strict=True,
+        ),
+    )
+
+
 def level(names: list[str], n_rows: int, n_samples: int, n_resamples: int) -> None:
     rows = []
     for name in names:
@@ -141,7 +170,7 @@ def speed(tables: list[str], n_resamples: int) -> None:
     for name in tables:
         with _common.skipping():
             X = _common.real_table(name)
-            estimator = HLCEstimator(smoothing=0, random_state=0)
+            estimator = HLCEstimator(measurement="table", smoothing=0, random_state=0)
             compare_states(estimator, X, [2], n_resamples=1)  # Loads the kernels.
             start = time.process_time()
             ours = compare_states(estimator, X, n_resamples=n_resamples)["log_likelihood"]
@@ -160,7 +189,7 @@ def speed(tables: list[str], n_resamples: int) -> None:
 
 def main() -> None:
     options = _common.parser(__doc__)
-    parts = ["estimates", "level", "speed"]
+    parts = ["estimates", "gaps", "level", "speed"]
     options.add_argument("--parts", nargs="+", choices=parts, default=parts)
     options.add_argument("--designs", nargs="+", choices=list(DESIGNS), default=list(DESIGNS))
     options.add_argument("--tables", nargs="+", default=["carcinoma", "gss82"])
@@ -173,6 +202,8 @@ def main() -> None:
         warnings.filterwarnings("ignore", ".*not identified")
         if "estimates" in args.parts:
             estimates(args.designs, args.rows, args.samples, 5 if args.smoke else 200)
+        if "gaps" in args.parts:
+            gaps(args.rows, args.samples)
         if "level" in args.parts:
             level(args.designs, args.rows, args.samples, 1 if args.smoke else 19)
         if "speed" in args.parts:

@@ -19,11 +19,11 @@ from tqdm import tqdm
 
 from .._base import check_between, check_flag, check_integer, check_n_jobs
 from .._runtime import public
-from .._table import MISSING, Table, listed, warn
+from .._table import Table, listed, warn
 from .._table._reading import MAX_LEVELS, as_table, read_cells, read_target, read_weights
 from .._table._redundancy import find_copies
 from .._table._table import label_order
-from ._answers._description import assignment_statistics
+from ._answers._description import row_statistics
 from ._answers._latent_tree import LatentTree
 from ._answers._model import Model
 from ._answers._queries import FittedTreeQueries
@@ -31,13 +31,15 @@ from ._fitting._convergence import Convergence, Solution
 from ._measurement import find_derived, read_correlated, read_measurement
 from ._migrations import MIGRATIONS
 from ._model._identification import why_unidentified
+from ._model._leaves import blanked
 from ._model._tree import Tree, bic
-from ._search._learning import MAX_CELLS, learn, with_derived
+from ._search._learning import MAX_CELLS, learn, one_blas_thread, with_derived
 from ._search._plan import Plan
 from ._search._run import Step
 from ._structure import Structure, check_siblings, latent_names, read_structure
 
-_READINGS_TO_FINISH = 1.0
+# The last EM, and the statistics after it, each take about this many times as long as reading X.
+_READINGS_TO_FINISH = 1.2
 
 
 def _is_supervised(estimator: HLCEstimator) -> bool:
@@ -226,7 +228,7 @@ class HLCEstimator(ClassifierMixin, TransformerMixin, FittedTreeQueries):
         HLCEstimator
             This estimator.
         """
-        with self._fitting():
+        with self._fitting(), one_blas_thread():
             self._check_parameters()
             if self.max_time:
                 _compile()
@@ -337,7 +339,9 @@ class HLCEstimator(ClassifierMixin, TransformerMixin, FittedTreeQueries):
                 )
 
     def _keep_statistics(self, table: Table, steps: list[Step]) -> None:
-        self.log_likelihood_ = self._model.log_likelihood(table)
+        self.log_likelihood_, self._doubts, self._assignments = row_statistics(self._model, table)
+        if self._schema.has_target:  # Rows are assigned without their class.
+            _, self._doubts, self._assignments = row_statistics(self._model, blanked(table, [-1]))
         self.bic_score_ = bic(self.log_likelihood_, self.n_parameters_, table.weights.sum())
         tuned = self._schema.has_target and self.conditional_weight
         steps = [*steps, Step(["tune classifier" if tuned else "final EM"], self.bic_score_)]
@@ -346,10 +350,6 @@ class HLCEstimator(ClassifierMixin, TransformerMixin, FittedTreeQueries):
             for number, step in enumerate(steps)
             for move in step.moves
         ]
-        if self._schema.has_target:  # Rows are assigned without their class.
-            table = table.take_rows(np.arange(table.n_rows))
-            table.codes[-1] = MISSING
-        self._doubts, self._assignments = assignment_statistics(self._model, table)
 
     def transform(self, X: Any) -> np.ndarray:
         """Return P(latent = state | row) for every latent, with the class summed out.

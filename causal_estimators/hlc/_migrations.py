@@ -6,7 +6,7 @@ import numpy as np
 
 from .._saving import Migrations, State, add_orders
 from .._table import MISSING, Schema
-from ._answers._description import assignment_statistics
+from ._answers._description import row_statistics
 from ._answers._model import Model
 
 _N_SIMULATED = 20_000
@@ -60,7 +60,7 @@ def _from_format_2(state: State) -> None:
         model, schema = Model.from_state(state["_model"]), Schema.from_state(state["_schema"])
         rows = model.simulate(_N_SIMULATED, np.random.RandomState(0), schema.scores)
         rows.codes[schema.n_features :] = MISSING
-        state["_assignments"] = assignment_statistics(model, rows)[1]
+        state["_assignments"] = row_statistics(model, rows)[2]
 
 
 MIGRATIONS: Migrations = {1: _from_format_1, 2: _from_format_2}

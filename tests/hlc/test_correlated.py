@@ -253,6 +253,15 @@ def test_weights_are_repeated_rows_in_a_sampled_search_too(monkeypatch):
     assert weighted.bic(rows) == pytest.approx(whole.fit(rows).bic(rows), abs=0.1)
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_column_that_a_sample_misses_stays_in_the_tree(monkeypatch):
+    monkeypatch.setattr(_constants, "SAMPLED_FROM", 100)
+    monkeypatch.setattr(_constants, "SAMPLES", ((60, 0), (200, 0)))
+    X = parallel_clouds()[0].assign(rare=pd.Series([0.5, 1.5, 4.0]), flag=[1] + [0] * 599)
+    means = quick_tree().fit(X).describe("h0").means
+    assert means.loc["rare", "mean"].between(0.4, 4.1).all()
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [

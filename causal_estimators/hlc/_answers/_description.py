@@ -96,17 +96,19 @@ class Descriptions(dict[str, LatentDescription]):
         return dict, (dict(self),)
 
 
-def assignment_statistics(model: Model, table: Table) -> tuple[np.ndarray, list[np.ndarray]]:
-    """Return each latent's mean posterior entropy, and its P(assigned state | true state)."""
+def row_statistics(model: Model, table: Table) -> tuple[float, np.ndarray, list[np.ndarray]]:
+    """Return the log-likelihood, and each latent's mean entropy and P(assigned | true state)."""
+    fit = 0.0
     doubts, counts = np.zeros(len(model.latents)), [np.zeros((n, n)) for n in model.n_states]
     for beliefs in model.beliefs(table):
         weights = beliefs.evidence.weights
+        fit += float((beliefs.log_probability * weights).sum())
         for i, latent in enumerate(model.latents):
             posterior = beliefs.posteriors[latent]
             doubts[i] += (entr(posterior) * weights).sum()
             assigned = posterior.argmax(axis=0)
             counts[i] += [np.bincount(assigned, p * weights, len(posterior)) for p in posterior]
-    return doubts / table.weights.sum(), [each / each.sum(axis=1)[:, None] for each in counts]
+    return fit, doubts / table.weights.sum(), [each / each.sum(axis=1)[:, None] for each in counts]
 
 
 def bin_names(cuts: np.ndarray) -> list[str]:

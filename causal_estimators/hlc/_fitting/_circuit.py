@@ -150,7 +150,7 @@ class Circuit:
         and ``objective``, which includes the smoothing.
         """
         arrays, base = self._arrays(), self.evidence.base
-        per_call = max(4, _WORK_PER_CALL // self.size)
+        per_call = max(1, _WORK_PER_CALL // self.size)
         for done in range(0, max_iter, per_call):
             limits = (min(done + per_call, max_iter), tol, goal - base)
             self.converged = _kernels.maximise(*arrays, smoothing, *limits)

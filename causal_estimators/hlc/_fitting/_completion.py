@@ -15,9 +15,9 @@ from ._layout import padded
 
 def contingency(evidence: LeafEvidence, a: int, b: int) -> np.ndarray:
     """Return the counts of two columns, over the rows that have both."""
-    counts = np.zeros((evidence.sources[a].n_patterns, evidence.sources[b].n_patterns))
-    _count_pair(evidence.index[a], evidence.index[b], evidence.weights, counts)
-    counts = counts[1:, 1:]
+    shape = evidence.sources[a].n_patterns, evidence.sources[b].n_patterns
+    cells = evidence.index[a] * shape[1] + evidence.index[b]
+    counts = np.bincount(cells, evidence.weights, math.prod(shape)).reshape(shape)[1:, 1:]
     if a in evidence.statistics:
         counts = np.einsum("ip,pq->iq", evidence.statistics[a], counts)
     if b in evidence.statistics:
@@ -31,9 +31,13 @@ def dependence(counts: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.
     ``rows`` and ``columns`` hold the edges of the blocks. Entry ``[t, i, b]`` is the part that
     row i of table t contributes to the log-likelihood ratio of its block in column block b.
     """
-    parts = np.empty((*counts.shape[:2], len(columns) - 1))
-    _dependence(counts, rows, columns, parts, np.empty(counts.shape[2]))
-    return parts
+    counts = counts.clip(0) + 1e-100
+    margins = np.add.reduceat(counts, rows[:-1], axis=1).repeat(np.diff(rows), axis=1)
+    ratios, shares, masses = (
+        np.add.reduceat(each, columns[:-1], axis=2)
+        for each in (counts * np.log(counts / margins), counts, margins)
+    )
+    return np.where(shares > 1e-90, ratios - shares * np.log(shares / masses), 0.0)
 
 
 def complete_data(
@@ -70,12 +74,6 @@ def complete_data(
 
 
 @bare_jit
-def _count_pair(a: np.ndarray, b: np.ndarray, weights: np.ndarray, counts: np.ndarray) -> None:
-    for r in range(len(weights)):
-        counts[a[r], b[r]] += weights[r]
-
-
-@bare_jit
 def _add_up(
     rows: np.ndarray, weights: np.ndarray, groups: np.ndarray, sums: np.ndarray, start: int
 ) -> None:
@@ -84,28 +82,6 @@ def _add_up(
         for s in range(0, rows.shape[1], LANES):
             own = load(rows, r * rows.shape[1] + s)
             store(sums, to + s, plus(load(sums, to + s), times(weight, own)))
-
-
-@bare_jit
-def _dependence(
-    counts: np.ndarray, rows: np.ndarray, columns: np.ndarray, out: np.ndarray, margin: np.ndarray
-) -> None:
-    for t in range(len(counts)):
-        for a in range(len(rows) - 1):
-            for b in range(len(columns) - 1):
-                mass = 0.0
-                for j in range(columns[b], columns[b + 1]):
-                    margin[j] = 0.0
-                    for i in range(rows[a], rows[a + 1]):
-                        margin[j] += counts[t, i, j]
-                    mass += margin[j]
-                for i in range(rows[a], rows[a + 1]):
-                    share, ratio = 0.0, 0.0
-                    for j in range(columns[b], columns[b + 1]):
-                        if counts[t, i, j] > 1e-100:
-                            share += counts[t, i, j]
-                            ratio += counts[t, i, j] * math.log(counts[t, i, j] / margin[j])
-                    out[t, i, b] = ratio - share * math.log(share / mass) if share else 0.0
 
 
 @bare_jit

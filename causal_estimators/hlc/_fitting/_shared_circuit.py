@@ -145,7 +145,10 @@ class SharedCircuit:
         trial = previous = plain = self.tables
         self.objective, best, pace, streak, self.converged = -math.inf, -math.inf, 0.0, 0, True
         for self.n_iter in range(1, max_iter + 1):
-            objective, fit, stepped, counts = self._step(trial, smoothing)
+            try:
+                objective, fit, stepped, counts = self._step(trial, smoothing)
+            except np.linalg.LinAlgError:  # Momentum or negative weights went too far.
+                objective = math.nan
             if objective >= self.objective and math.isfinite(objective):
                 pace = max(objective - self.objective, pace / 2) if self.n_iter > 2 else 0.0
                 self.objective, best, self.tables, self.counts = objective, fit, trial, counts

@@ -31,7 +31,7 @@ class Measurements:
     def __init__(self, numbers: np.ndarray):
         self.is_gap = np.isnan(numbers)
         self.numbers, self.n_gaps = np.where(self.is_gap, 0.0, numbers), self.is_gap.sum(axis=1)
-        self.gaps = []
+        self.cells, self.gaps = np.flatnonzero(self.is_gap), []
         for n in np.unique(self.n_gaps[self.n_gaps > 0]):
             rows = np.flatnonzero(self.n_gaps == n)
             places = self.is_gap[rows].nonzero()[1].reshape(-1, n)
@@ -64,26 +64,23 @@ class Completion:
         return state % len(self.precisions)
 
     @cached_property
-    def _fills(self) -> list[np.ndarray]:
-        return [self._fill(state) for state in range(len(self.means))]
-
-    def _fill(self, state: int) -> np.ndarray:
-        """Return how far the mean of each gap lies from the state's own."""
-        distances = np.where(self.rows.is_gap, 0.0, self.rows.numbers - self.means[state])
-        pulls = distances @ self.precisions[self._own(state)]
+    def _fills(self) -> np.ndarray:
+        """How far the mean of each gap lies from each state's own, of shape (states, gaps)."""
+        fills = np.empty((len(self.means), self.rows.n_gaps.sum()))
+        firsts = self.rows.n_gaps.cumsum() - self.rows.n_gaps
         for gaps, covariances in zip(self.rows.gaps, self._gap_covariances, strict=True):
-            cells, own = (
-                (gaps.rows[:, None], gaps.places[gaps.which]),
-                covariances[self._own(state)],
-            )
-            distances[cells] = -np.einsum("rij,rj->ri", own[gaps.which], pulls[cells])
-        return distances[self.rows.is_gap]
+            present, places = ~self.rows.is_gap[gaps.rows], gaps.places[gaps.which]
+            pulls = (self.rows.numbers[gaps.rows] - self.means[:, None]) * present @ self.precisions
+            pulls = pulls[:, np.arange(len(places))[:, None], places]
+            cells = firsts[gaps.rows, None] + np.arange(places.shape[1])
+            fills[:, cells] = -(covariances[:, gaps.which] @ pulls[..., None])[..., 0]
+        return fills
 
     def distances(self, state: int) -> np.ndarray:
         """Return the rows less a state's means, with the gaps at their expected values."""
         distances = self.rows.numbers - self.means[state]
         if self.rows.gaps:
-            distances[self.rows.is_gap] = self._fills[state]
+            distances.put(self.rows.cells, self._fills[state])
         return distances
 
     def log_density(self) -> np.ndarray:
@@ -130,12 +127,12 @@ class Completion:
             distances = self.distances(state)
             shifts[state] = own @ distances - prior * mean
             squares[state] = (distances.T * own) @ distances
-            squares[state] += prior * (np.eye(size) + np.outer(mean, mean))
-            for gaps, covariances in zip(self.rows.gaps, self._gap_covariances, strict=True):
-                totals = np.bincount(gaps.which, own[gaps.rows])[:, None, None]
-                cells = size * gaps.places[:, :, None] + gaps.places[:, None]
-                parts = (totals * covariances[self._own(state)]).ravel()
-                squares[state] += np.bincount(cells.ravel(), parts, size**2).reshape(size, size)
+        squares += prior * (np.eye(size) + self.means[:, :, None] * self.means[:, None])
+        for gaps, covariances in zip(self.rows.gaps, self._gap_covariances, strict=True):
+            cells = (size * gaps.places[:, :, None] + gaps.places[:, None])[gaps.which].ravel()
+            parts = weights[:, gaps.rows, None, None] * covariances[:, gaps.which]
+            for square, own in zip(squares, parts, strict=True):
+                square += np.bincount(cells, own.ravel(), size**2).reshape(size, size)
         shifts /= counts[:, None]
         covariances = squares / counts[:, None, None] - shifts[:, :, None] * shifts[:, None]
         return Moments(counts, self.means + shifts, covariances)

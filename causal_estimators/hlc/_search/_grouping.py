@@ -52,6 +52,12 @@ class Grouping:
             Group(g, bool(s[1] >= s[0])) for g, s in zip(groups, self._scores(groups), strict=True)
         ]
 
+    def earned(self, groups: Sequence[Places]) -> list[Places]:
+        """Return the groups that do better than their columns apart."""
+        alone = self._scores([(place,) for place in range(len(self.block.columns))]).max(axis=1)
+        scores = self._scores(groups).max(axis=1)
+        return [g for g, score in zip(groups, scores, strict=True) if score > alone[list(g)].sum()]
+
     def joined(self, start: Sequence[Places]) -> list[Group]:
         """Join the best two groups until one is left, and return the best of these stages."""
         alone = set(range(len(self.block.columns))).difference(*start)

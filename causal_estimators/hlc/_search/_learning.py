@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from ..._runtime import Workers
 from ..._table import Table
@@ -25,6 +28,16 @@ from ._settings import Fitted
 from ._sharing_starts import plan_sharing, share_leaves
 
 MAX_CELLS = 100_000_000
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def one_blas_thread() -> AbstractContextManager:
+    """Keep BLAS from rounding otherwise in a worker. The matrices are too small for threads."""
+    return _thread_pools().limit(limits=1, user_api="blas")
 
 
 def learn(
@@ -55,7 +68,8 @@ def learn(
 
 
 def _restart(shared: tuple[Table, Plan], seed: int) -> Outcome:
-    return Run(*shared, seed, 1, lambda step: None).solve()
+    with one_blas_thread():
+        return Run(*shared, seed, 1, lambda step: None).solve()
 
 
 def _classifier(run: Outcome, table: Table, plan: Plan, seed: int, n_jobs: int | None) -> Solution:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import time
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -67,6 +68,8 @@ class Run:
                 self._use(rows)
                 apart = self._improve(apart)
         tree = self.shared.tree if self.shared else apart
+        if more and time.time() >= self.plan.until.deadline:
+            return Outcome(Solution(tree, self._last_fit, 0, False), self.steps, apart)
         solution = converge(tree, observe_for(tree, self.table), self.plan.until)
         return Outcome(solution, self.steps, apart)
 
@@ -180,7 +183,7 @@ class Run:
 
     def _report(self, moves: list[str], fitted: Fitted) -> None:
         n_rows = self.table.weights.sum()
-        fit = fitted.log_likelihood * (n_rows / self.rows.weights.sum())
+        self._last_fit = fit = fitted.log_likelihood * (n_rows / self.rows.weights.sum())
         score = bic(fit, fitted.tree.dimension(), n_rows)
         self.steps.append(Step(moves, score))
         self.show(self.steps[-1])

@@ -58,6 +58,8 @@ class Change(NamedTuple):
 
 
 class SharingSearch:
+    """Climbs on evidence in which every column that may share a leaf is in its latent's block."""
+
     def __init__(
         self,
         evidence: LeafEvidence,
@@ -149,7 +151,7 @@ class SharingSearch:
                     waiting = [h for h in waiting if h not in near]
                     waiting += dict.fromkeys(h for h in near if h in current.circuit.blocks)
                     break
-        return current, steps
+        return self._pruned(current), steps
 
     def _changes(self, current: Point, latent: int) -> Iterator[Change]:
         rules, tree = self.settings.rules, current.tree
@@ -165,12 +167,24 @@ class SharingSearch:
         if rules.topology:
             yield from self._relocations(current, latent)
 
-    def _regroupings(self, current: Point, latent: int) -> Iterator[Change]:
+    def _judge(self, current: Point, latent: int) -> Grouping:
         circuit, settings = current.circuit, self.settings
         moments = circuit.moments(
             circuit.complete(latent), circuit.counts[latent], settings.smoothing
         )
-        judge = Grouping(circuit.blocks[latent], moments, settings.penalty, self.charge)
+        return Grouping(circuit.blocks[latent], moments, settings.penalty, self.charge)
+
+    def _pruned(self, current: Point) -> Point:
+        """Split the leaves that pay only by tying variances, and show no correlation."""
+        for latent, groups in current.circuit.groups.items() if not self.sharing.groups else ():
+            present = [group.places for group in groups]
+            if present and self._judge(current, latent).earned(present) != present:
+                change = Change("regroup", current.tree, latent, current.posteriors(latent), "anew")
+                current = self.attempt(change, current, -math.inf)
+        return current
+
+    def _regroupings(self, current: Point, latent: int) -> Iterator[Change]:
+        circuit, judge = current.circuit, self._judge(current, latent)
         present = circuit.groups[latent]
         best = judge.typed([g.places for g in present]) if self.sharing.groups else judge.joined([])
         if sorted(best) != sorted(present):

@@ -71,7 +71,8 @@ def share_leaves(
     scales = {j: _like(tree.leaves[j], own) for j, own in sharing.leaves.items()}
     tree = search.with_leaves(tree, scales, posteriors)
     for group in (sharing.groups or ()) if not tree.shared else ():
-        move_columns(tree, group, _host(tree, group))
+        if settings.rules.topology:
+            move_columns(tree, group, _host(tree, group))
         tree.shared.append(SharedLeaf(tuple(group), True, np.eye(len(group))[None]))
     climbs = [search.climb(search.start(tree, posteriors, "join"))] if "own" in starts else []
     if "fresh" in starts and not settings.out_of_time():
