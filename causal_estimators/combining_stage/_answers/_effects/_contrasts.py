@@ -51,8 +51,8 @@ def slope(rows: Rows, y: np.ndarray, adjustment: Sequence[int], among: str) -> C
     parents = adjustment if among == "overlap" else [CAUSE, *adjustment]
     fit = extend(Regression(rows, [*terms, *rows.plain_terms([CAUSE])]), parents, y)
     if sum({atom.column for atom in term} == {CAUSE} for term in fit.terms) > 1:
-        # The one curve that predicts best may be too stiff to have the right slope.
-        fit = Regression(rows, list(dict.fromkeys([*fit.terms, *rows.curves(CAUSE)[::2]])))
+        # The one curve that predicts best may be too stiff for its slope, so it gets three bends.
+        fit = Regression(rows, list(dict.fromkeys([*fit.terms, *rows.curves(CAUSE)[2::2]])))
     cause = rows.cells[CAUSE]
     low, high = ((cause + step).clip(cause.min(), cause.max()) for step in (-_STEP, _STEP))
     found = _average(fit, y, low, high, np.ones(len(cause)), per=(high - low).clip(1e-300))
