@@ -31,13 +31,9 @@ def dependence(counts: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.
     ``rows`` and ``columns`` hold the edges of the blocks. Entry ``[t, i, b]`` is the part that
     row i of table t contributes to the log-likelihood ratio of its block in column block b.
     """
-    counts = counts.clip(0) + 1e-100
-    margins = np.add.reduceat(counts, rows[:-1], axis=1).repeat(np.diff(rows), axis=1)
-    ratios, shares, masses = (
-        np.add.reduceat(each, columns[:-1], axis=2)
-        for each in (counts * np.log(counts / margins), counts, margins)
-    )
-    return np.where(shares > 1e-90, ratios - shares * np.log(shares / masses), 0.0)
+    parts = np.empty((*counts.shape[:2], len(columns) - 1))
+    _dependence(counts, rows, columns, parts, np.empty(counts.shape[2]))
+    return parts
 
 
 def complete_data(
@@ -82,6 +78,28 @@ def _add_up(
         for s in range(0, rows.shape[1], LANES):
             own = load(rows, r * rows.shape[1] + s)
             store(sums, to + s, plus(load(sums, to + s), times(weight, own)))
+
+
+@bare_jit
+def _dependence(
+    counts: np.ndarray, rows: np.ndarray, columns: np.ndarray, out: np.ndarray, margin: np.ndarray
+) -> None:
+    for t in range(len(counts)):
+        for a in range(len(rows) - 1):
+            for b in range(len(columns) - 1):
+                mass = 0.0
+                for j in range(columns[b], columns[b + 1]):
+                    margin[j] = 0.0
+                    for i in range(rows[a], rows[a + 1]):
+                        margin[j] += counts[t, i, j]
+                    mass += margin[j]
+                for i in range(rows[a], rows[a + 1]):
+                    share, ratio = 0.0, 0.0
+                    for j in range(columns[b], columns[b + 1]):
+                        if counts[t, i, j] > 1e-100:
+                            share += counts[t, i, j]
+                            ratio += counts[t, i, j] * math.log(counts[t, i, j] / margin[j])
+                    out[t, i, b] = ratio - share * math.log(share / mass) if share else 0.0
 
 
 @bare_jit

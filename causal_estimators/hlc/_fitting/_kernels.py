@@ -17,6 +17,12 @@ _RESCALE_BELOW = 1e-16
 _FACTORS = 8
 # Newton steps that bring the table which a move gives an ordinal leaf into its family.
 _FIRST_STEPS = 3
+# EM ends if a goal is HOPELESS times its last gain away, or is passed by _FAR_AHEAD times that.
+HOPELESS, _FAR_AHEAD = 15, 200
+# The first gain comes mostly from the start's flaws, so it counts for at most so many tolerances.
+_FIRST_PACE = 1e3
+_LEAST_STEP = 1e-3  # Halving ends here.
+_SHRINK = 0.1  # What a step leaves of a cell whose count is negative.
 
 
 @inner
@@ -302,11 +308,12 @@ def maximise(
                     counts[at] += prior
         if objective >= now["best"]:
             pace = max(objective - now["best"], 0.5 * now["pace"]) if iteration else 0.0
-            now["pace"] = pace = min(pace, 1e3 * tol) if iteration == 1 else pace
+            now["pace"] = pace = min(pace, _FIRST_PACE * tol) if iteration == 1 else pace
             now["best"], now["log_likelihood"] = objective, fit
             for at in range(len(tables)):
                 tables[at] = trial[at]
-            hopeless, far_ahead = fit + 15 * pace < goal, 200 * pace < fit - goal < np.inf
+            hopeless = fit + HOPELESS * pace < goal
+            far_ahead = _FAR_AHEAD * pace < fit - goal < np.inf
             if iteration > 2 and (pace < tol or hopeless or far_ahead):
                 return True
             for node in nodes:
@@ -315,12 +322,12 @@ def maximise(
                     for at in range(start, start + node["size"]):
                         mass += abs(counts[at])
                     for at in range(start, start + node["size"]):
-                        target[at] = counts[at] / mass if counts[at] > 0 else 0.1 * tables[at]
+                        target[at] = counts[at] / mass if counts[at] > 0 else _SHRINK * tables[at]
                         if node["kind"] == ORDINAL:
                             counts[at], target[at] = mass * target[at], tables[at]
             _restrict(nodes, values, counts, target, 1)
             now["streak"] += 1
-        elif iteration == 0 or now["step"] < 1e-3:
+        elif iteration == 0 or now["step"] < _LEAST_STEP:
             return True
         else:
             now["step"] *= 0.5 if now["streak"] <= 1 else 1.0

@@ -20,8 +20,10 @@ from .._model._tree import Tree
 from ._blocks import Block, Group
 from ._circuit import Circuit
 from ._evidence import LeafEvidence, with_given
+from ._kernels import HOPELESS
 
 _WORK_PER_STEP, _WORK_PER_CELL = 200_000, 12  # For each block, and in each of its states.
+_HALVINGS = 6  # A negative streak counts how often a failed step has been halved.
 
 
 class Parameters(NamedTuple):
@@ -153,12 +155,14 @@ class SharedCircuit:
                 pace = max(objective - self.objective, pace / 2) if self.n_iter > 2 else 0.0
                 self.objective, best, self.tables, self.counts = objective, fit, trial, counts
                 previous, plain, streak = plain, stepped, max(streak, 0) + 1
-                if self.n_iter > 3 and (pace < tol or fit + 15 * pace < goal):
+                if self.n_iter > 3 and (pace < tol or fit + HOPELESS * pace < goal):
                     return best
                 trial = self._beyond(previous, plain, (streak - 1) / (streak + 1))
             elif streak > 1:
                 trial, streak = plain, 1
-            elif streak > -6 and self.n_iter > 1:  # With negative weights a plain step may fail.
+            elif (
+                streak > -_HALVINGS and self.n_iter > 1
+            ):  # With negative weights a plain step may fail.
                 trial, streak = self._beyond(self.tables, trial, -0.5), min(streak, 0) - 1
             else:
                 return best

@@ -2,25 +2,35 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
 
+from ..._runtime import bare_jit
 from ._tree import Tree
 
 # The chance that a new latent differs from the variable that it starts as a copy of.
 _BLUR = 0.1
 
 
+@bare_jit
+def _merging_losses(profiles: np.ndarray, out: np.ndarray) -> None:
+    for s in range(len(profiles)):
+        for t in range(s + 1, len(profiles)):
+            loss, of_s, of_t = 0.0, 0.0, 0.0
+            for j in range(profiles.shape[1]):
+                a, b = profiles[s, j] + 1e-100, profiles[t, j] + 1e-100
+                loss += a * math.log(a / (a + b)) + b * math.log(b / (a + b))
+                of_s, of_t = of_s + a, of_t + b
+            both = of_s + of_t
+            out[s, t] = loss - of_s * math.log(of_s / both) - of_t * math.log(of_t / both)
+
+
 def state_losses(profiles: np.ndarray) -> np.ndarray:
     """Return what merging each two rows of a table loses; infinite on and below the diagonal."""
-
-    def fit(rows: np.ndarray) -> np.ndarray:
-        return (rows * np.log(rows / rows.sum(axis=1, keepdims=True))).sum(axis=1)
-
-    rows, losses = profiles + 1e-100, np.full((len(profiles), len(profiles)), np.inf)
-    own, (s, t) = fit(rows), np.tri(len(rows), k=-1).T.nonzero()
-    losses[s, t] = own[s] + own[t] - fit(rows[s] + rows[t])
+    losses = np.full((len(profiles), len(profiles)), np.inf)
+    _merging_losses(np.ascontiguousarray(profiles), losses)
     return losses
 
 

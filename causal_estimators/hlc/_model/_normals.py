@@ -31,6 +31,8 @@ class Measurements:
     def __init__(self, numbers: np.ndarray):
         self.is_gap = np.isnan(numbers)
         self.numbers, self.n_gaps = np.where(self.is_gap, 0.0, numbers), self.is_gap.sum(axis=1)
+        if not self.n_gaps.any():  # NumPy is slow along a short last axis.
+            self.numbers = np.asfortranarray(self.numbers)
         self.cells, self.gaps = np.flatnonzero(self.is_gap), []
         for n in np.unique(self.n_gaps[self.n_gaps > 0]):
             rows = np.flatnonzero(self.n_gaps == n)
@@ -87,8 +89,8 @@ class Completion:
         """Return that of the cells that are present, of shape (states, rows)."""
         found = np.empty((len(self.means), len(self.rows.numbers)))
         for state in range(len(found)):
-            white = self.distances(state) @ self._whiteners[self._own(state)]
-            found[state] = np.einsum("ri,ri->r", white, white)
+            white = self._whiteners[self._own(state)].T @ self.distances(state).T
+            found[state] = np.einsum("ir,ir->r", white, white)
         found += self.log_determinants[:, None]
         found += (self.means.shape[1] - self.rows.n_gaps) * math.log(2 * math.pi)
         for gaps, covariances in zip(self.rows.gaps, self._gap_covariances, strict=True):

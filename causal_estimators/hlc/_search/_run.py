@@ -110,6 +110,7 @@ class Run:
 
     def _improve(self, apart: Tree) -> Tree:
         """Climb on with more rows, which may pay for more parameters."""
+        self.is_settled = self._is_mostly_shared()
         if not self.is_settled:
             self.search = self._search_with(apart.leaves)
             best = self.search.climb(self.search.full_em(apart, self.settings), self.settings)
@@ -134,20 +135,20 @@ class Run:
             return
         found, steps, _ = max(ended, key=lambda climb: climb.point.score)
         if apart:
-            fit, n_shared = (
-                ended[-1].first_fit,
-                sum(len(leaf.columns) for leaf in found.tree.shared),
-            )
-            if not plan.groups and (
-                not n_shared or found.score < settings.score(Fitted(apart, fit))
-            ):
+            fit = ended[-1].first_fit
+            is_better = found.tree.shared and found.score >= settings.score(Fitted(apart, fit))
+            if not is_better and not plan.groups:
                 self.shared = None
                 return
-            is_far_ahead = found.score > fit + tuned.SETTLED_LEAD * rows.weights.sum()
-            self.is_settled = is_far_ahead and 2 * n_shared > rows.n_columns
         self.shared = found
+        if apart and found.score > fit + tuned.SETTLED_LEAD * rows.weights.sum():
+            self.is_settled = self._is_mostly_shared()
         for move, fitted in steps:
             self._report([move], fitted)
+
+    def _is_mostly_shared(self) -> bool:
+        leaves = self.shared.tree.shared if self.shared else []
+        return 2 * sum(len(leaf.columns) for leaf in leaves) > self.rows.n_columns
 
     def _search_with(self, leaves: Mapping[int, Leaf]) -> Climber:
         self._pool.close()
