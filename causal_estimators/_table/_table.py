@@ -157,3 +157,13 @@ class Table(Part):
                 cuts = np.unique(np.searchsorted(mass, targets).clip(max=len(distinct) - 2))
             edges[j] = distinct[cuts] / 2 + distinct[cuts + 1] / 2
         return edges
+
+    def binned(self, edges: dict[int, np.ndarray]) -> Table:
+        """Return the table with its continuous columns cut at ``edges``; codes rise with value."""
+        if not self.values:
+            return self
+        codes, n_levels = self.codes.copy(), self.n_levels.copy()
+        for j, column in self.values.items():
+            codes[j] = np.where(np.isnan(column), MISSING, np.searchsorted(edges[j], column))
+            n_levels[j] = len(edges[j]) + 1
+        return Table(codes, n_levels, {}, self.weights, self.scores)

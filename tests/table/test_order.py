@@ -62,7 +62,7 @@ def test_scores_follow_their_columns_through_every_view_of_a_table():
     model = CombiningStageEstimator()
     table = model._learn_table(frame, None, None)
     expected = {0: frame["whole"], 2: frame["scale"].cat.codes}
-    views = [table, model._encode(frame)]
+    views = [table, model._encode(frame), table.binned(table.bin_edges(3))]
     views += [table.patterns()[0].take_rows(table.patterns()[1])]
     for view in views:
         assert set(view.scores) == {0, 1, 2}
