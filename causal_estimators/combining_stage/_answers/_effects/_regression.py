@@ -18,6 +18,8 @@ from ._rows import Rows, Term
 
 # Each round tries the most promising candidates exactly, and a term needs so many rows.
 _N_ROUNDS, _N_TRIED, _MOST_ADDED, _ROWS_PER_TERM = 4, 24, 40, 10
+# A round that explains less than this share of what was left is the last.
+_LEAST_GAIN = 0.02
 # It only keeps a logistic fit finite where the terms tell the classes apart.
 _RIDGE = 0.1
 RELATED = 0.001
@@ -108,7 +110,9 @@ def extend(fit: Regression, parents: Sequence[int], targets: np.ndarray) -> Regr
         if not (added := _forward(fit, candidates, residuals, floor, price)):
             break
         fit = Regression(rows, [*fit.terms, *added][:limit])
-        residuals = fit.residuals(targets)
+        before, residuals = rows.mean(residuals**2), fit.residuals(targets)
+        if (rows.mean(residuals**2) >= (1 - _LEAST_GAIN) * before).all():
+            break
     # Whole numbers may be codes, which no curve follows.
     for j in parents:
         if rows.is_number(j) and len(rows.columns[j].levels):
