@@ -9,13 +9,14 @@ inverse chance of their level (Robins, Rotnitzky and Zhao): it is right if eithe
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
-from ._regression import Regression, extend, needed_terms
+from ._regression import ROWS_PER_TERM, Regression, extend, needed_terms
 from ._rows import CAUSE, Rows, Term, involves
 
 # The share of the rows that may lack counterparts before an average is said to be unsupported.
@@ -50,9 +51,11 @@ def slope(rows: Rows, y: np.ndarray, adjustment: Sequence[int], among: str) -> C
     terms = needed_terms(rows, CAUSE, adjustment)
     parents = adjustment if among == "overlap" else [CAUSE, *adjustment]
     fit = extend(Regression(rows, [*terms, *rows.plain_terms([CAUSE])]), parents, y)
-    if sum({atom.column for atom in term} == {CAUSE} for term in fit.terms) > 1:
-        # The one curve that predicts best may be too stiff for its slope, so it gets three bends.
-        fit = Regression(rows, list(dict.fromkeys([*fit.terms, *rows.curves(CAUSE)[2::2]])))
+    # A curve that predicts best is too stiff for an unbiased slope, so it gets more bends.
+    more = [term for j in _curved(terms) for term in rows.curves(j)]
+    more += rows.curves(CAUSE)[2::2] if CAUSE in _curved(fit.terms) else []
+    if more and fit.dof > ROWS_PER_TERM * len(more):
+        fit = Regression(rows, list(dict.fromkeys([*fit.terms, *more])))
     cause = rows.cells[CAUSE]
     low, high = ((cause + step).clip(cause.min(), cause.max()) for step in (-_STEP, _STEP))
     found = _average(fit, y, low, high, np.ones(len(cause)), per=(high - low).clip(1e-300))
@@ -61,6 +64,12 @@ def slope(rows: Rows, y: np.ndarray, adjustment: Sequence[int], among: str) -> C
     if among == "overlap":
         return Contrast(*found, among, 0.0)
     return Contrast(*found, "all", max((_unvarying(rows, j) for j in adjustment), default=0.0))
+
+
+def _curved(terms: Sequence[Term]) -> list[int]:
+    """Return the columns that have several terms of their own."""
+    counts = Counter(term[0].column for term in terms if term[0].column == term[-1].column)
+    return [j for j, count in counts.items() if count > 1]
 
 
 def _unvarying(rows: Rows, column: int) -> float:

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import log_softmax
+from scipy.special import log_softmax, ndtri
 
 from ...._dependence._scale import Scale
 from ...._table import MISSING, Table
@@ -26,7 +26,8 @@ _N_STAGES = 2
 _N_OPTIONS = 12
 # The noise follows the residuals' quantiles at these normal scores. Farther ones are unsteady.
 _SCORES = np.linspace(-2.75, 2.75, 12)
-_MOST_INFORMING, _MOST_INFORMING_LEVELS, _N_BINS = 5, 50, 4
+_MOST_INFORMING, _MOST_INFORMING_LEVELS = 5, 50
+_QUARTILES = ndtri([0.25, 0.5, 0.75])
 # The weight of the rows with gaps is split into about this many parts at most.
 _MOST_PARTS = 10_000
 
@@ -43,10 +44,12 @@ def informing(table: Table, used: Sequence[int], others: Sequence[int]) -> list[
     p_values, residuals = {}, np.array(targets)
     for j in others:
         if table.n_levels[j] <= _MOST_INFORMING_LEVELS:
-            column = table.take_columns([j])
-            codes = column.binned(column.bin_edges(_N_BINS)).codes[0]
-            seen = codes != MISSING
-            p_values[j] = relation(codes[seen], residuals[:, seen], table.weights[seen])
+            seen = table.codes[j] != MISSING
+            codes, weights = table.codes[j, seen], table.weights[seen]
+            if j in table.values and seen.any():
+                values = table.values[j][seen]
+                codes = np.searchsorted(quantiles(values, weights, _QUARTILES), values)
+            p_values[j] = relation(codes, residuals[:, seen], weights)
     related = [j for j in p_values if p_values[j] < RELATED]
     return sorted(related, key=p_values.__getitem__)[:_MOST_INFORMING]
 

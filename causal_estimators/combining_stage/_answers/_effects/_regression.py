@@ -17,7 +17,7 @@ from ...._dependence._multinomial import fit_multinomial
 from ._rows import Rows, Term
 
 # Each round tries the most promising candidates exactly, and a term needs so many rows.
-_N_ROUNDS, _N_TRIED, _MOST_ADDED, _ROWS_PER_TERM = 4, 24, 40, 10
+_N_ROUNDS, _N_TRIED, _MOST_ADDED, ROWS_PER_TERM = 4, 24, 40, 10
 # A round that explains less than this share of what was left is the last.
 _LEAST_GAIN = 0.02
 # It only keeps a logistic fit finite where the terms tell the classes apart.
@@ -99,7 +99,7 @@ def extend(fit: Regression, parents: Sequence[int], targets: np.ndarray) -> Regr
     A term must gain what BIC asks, and more than the luckiest candidate would by chance.
     """
     rows, n = fit.rows, fit.rows.weights.sum()
-    limit = len(fit.terms) + min(_MOST_ADDED, int(fit.dof / _ROWS_PER_TERM))
+    limit = len(fit.terms) + min(_MOST_ADDED, int(fit.dof / ROWS_PER_TERM))
     floor = DETERMINED * (targets - rows.mean(targets)[:, None]) ** 2 @ rows.weights + 1e-300
     residuals = fit.residuals(targets)
     for _ in range(_N_ROUNDS):
