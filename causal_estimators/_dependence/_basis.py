@@ -15,8 +15,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from .._runtime import jit
 from .._table import MISSING, Table
+from ._products import products
 
 # The forms. Labels have no order, so every form of theirs is the whole block.
 LINE, CURVE, WHOLE = range(3)
@@ -207,63 +207,13 @@ def _about_the_mean(distinct: np.ndarray, mass: np.ndarray) -> np.ndarray:
 
 
 def _gram(basis: Basis) -> np.ndarray:
-    """Return the products of all entries: smooth ones by BLAS, and indicators by counting."""
-    n_smooth, n_rows = np.diff(basis.first_smooth), len(basis.weights)
-    entries = np.arange(n_smooth.sum()) + np.repeat(
-        (basis.first - basis.first_smooth)[:-1], n_smooth
-    )
-    entries, gram = np.append(0, entries), np.zeros((basis.first[-1],) * 2)
-    counted = np.flatnonzero(np.diff(basis.first) > n_smooth)
-    dense, sums = (
-        np.zeros((len(entries),) * 2),
-        np.zeros((len(gram) * bool(len(counted)), len(entries))),
-    )
-    step = max(2**17 // len(entries), 1024)
-    for start in range(0, n_rows, step):
-        roots = np.sqrt(basis.weights[start : start + step])
-        block = np.empty((len(entries), len(roots)))
-        block[0] = roots
-        np.multiply(basis.smooth[:, start : start + step], roots, out=block[1:])
-        dense += block @ block.T
-        if len(counted):
-            _add_indicators(
-                basis, counted, start, np.ascontiguousarray((block * roots).T), sums, gram
-            )
-    if not len(counted):
-        return dense
-    gram[:, entries] = sums
-    gram[entries] = sums.T
-    gram[np.ix_(entries, entries)] = dense
-    return gram
-
-
-@jit
-def _add_indicators(
-    basis: Basis,
-    columns: np.ndarray,
-    start: int,
-    weighted: np.ndarray,
-    sums: np.ndarray,
-    gram: np.ndarray,
-) -> None:
-    """Add some rows' smooth entries to ``sums`` by indicator, and count pairs of indicators."""
-    first, first_smooth = basis.first, basis.first_smooth
-    ones = np.empty(len(columns), dtype=np.uintp)
-    for row in range(len(weighted)):
-        n_ones, values = 0, weighted[row]
-        for j in columns:
-            code = basis.codes[j, start + row]
-            entry = first[j] + first_smooth[j + 1] - first_smooth[j] + code
-            if code >= 0 and entry < first[j + 1]:
-                ones[n_ones] = entry
-                n_ones += 1
-                total, counts = sums[entry], gram[entry]
-                for k in range(len(values)):
-                    total[k] += values[k]
-                for k in range(n_ones):
-                    counts[ones[k]] += values[0]
-    for a in range(
-        len(gram) * (start + len(weighted) == len(basis.weights))
-    ):  # After the last row.
-        for b in range(a):
-            gram[b, a] = gram[a, b]
+    """Return the products of all entries, in the order of the blocks."""
+    n_smooth = np.diff(basis.first_smooth)
+    n_indicators = np.diff(basis.first) - n_smooth
+    gram = products(basis.smooth, basis.codes, n_indicators, 0, basis.weights)
+    if not n_indicators.any():
+        return gram
+    columns = np.arange(len(n_smooth))
+    owners = np.concatenate([[-1], np.repeat(columns, n_smooth), np.repeat(columns, n_indicators)])
+    entries = np.argsort(owners, kind="stable")
+    return gram.take(entries, axis=0).take(entries, axis=1)

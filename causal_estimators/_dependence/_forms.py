@@ -9,7 +9,7 @@ import numpy as np
 from .._runtime import inner
 from ._additive import Room, centred_products
 from ._basis import LINE, Basis
-from ._linear import eliminate, regress
+from ._linear import eliminate
 
 IMPOSSIBLE = -1e100
 # A little noise in every entry, so that exact relations score the same in each direction.
@@ -69,20 +69,3 @@ def simplify_forms(
                 best, kept = score, form
         forms[i] = kept
     return best
-
-
-def negentropy(basis: Basis, child: int, parent: int | None = None, form: int = LINE) -> float:
-    """Return what a lead's residuals gain in log-likelihood from a histogram over a bell curve."""
-    blocks = [] if parent is None else [(parent, k) for k in range(basis.width[parent, form])]
-    entries = [0, *(basis.first[j] + k for j, k in blocks), basis.first[child]]
-    slopes = regress(basis.gram[np.ix_(entries, entries)], len(entries) - 1)[0][:, 0]
-    residuals = basis.smooth[basis.first_smooth[child]] - slopes[0]
-    if parent is not None:
-        residuals -= slopes[1:] @ basis.smooth[basis.first_smooth[parent] :][: len(blocks)]
-    n_rows = basis.gram[0, 0]
-    spread = math.sqrt(basis.weights @ residuals**2 / n_rows) or 1.0
-    width = 2 * n_rows ** (-1 / 3)
-    bins = ((residuals / spread).clip(-20, 20) + 20) / width
-    masses = np.bincount(bins.astype(np.intp), basis.weights)
-    masses = masses[masses > 0]
-    return masses @ np.log(masses / (n_rows * width)) + n_rows * math.log(math.tau * math.e) / 2

@@ -115,15 +115,6 @@ def products(block: np.ndarray) -> np.ndarray:
 
 
 @inner
-def gather(gram: np.ndarray, index: np.ndarray, out: np.ndarray) -> None:
-    """Copy the lower triangle of some rows and columns of a symmetric matrix."""
-    for a in range(len(index)):
-        row = gram[np.uintp(index[a])]
-        for b in range(a + 1):
-            out[a, b] = row[np.uintp(index[b])]
-
-
-@inner(**ANY_ORDER)
 def eliminate(gram: np.ndarray, size: int, n_given: int) -> int:
     """Regress each of ``size`` columns on those of the first ``n_given`` that come before it.
 
@@ -131,16 +122,24 @@ def eliminate(gram: np.ndarray, size: int, n_given: int) -> int:
     of a on the residual of b if b is given, and otherwise the product of their residuals. The
     square of a column that is determined becomes 0. Return the rank of the given ones.
     """
+    return eliminate_from(gram, 0, size, n_given)
+
+
+@inner(**ANY_ORDER)
+def eliminate_from(gram: np.ndarray, start: int, size: int, n_given: int) -> int:
+    """Go on with ``eliminate``, which is done with the rows before ``start``."""
     rank = 0
-    for a in range(size):
-        row, floor = gram[a], DETERMINED * gram[a, a]
+    for a in range(start, size):
+        row, floor, first = gram[a], DETERMINED * gram[a, a], 0
         row[a] *= 1 + _RIDGE
-        for b in range(a):
+        while first < a and row[first] == 0:  # Leading zeros stay zeros.
+            first += 1
+        for b in range(first, a):
             other, rest = gram[b], row[b]
-            for k in range(min(b, n_given)):
+            for k in range(first, min(b, n_given)):
                 rest -= row[np.uintp(k)] * other[np.uintp(k)]
             row[b] = rest
-        for k in range(min(a, n_given)):
+        for k in range(first, min(a, n_given)):
             slope = row[k] / gram[k, k] if gram[k, k] > 0 else 0.0
             row[a] -= slope * row[k]
             row[k] = slope

@@ -17,15 +17,13 @@ from ._linear import DETERMINED, eliminate
 # A column is judged by how well this many of its closest associates predict it.
 _N_ASSOCIATES = 4
 # Ranks replace values if they add this many times as much to the log-likelihood. Ranks are a little
-# easier to predict even where values are right, as they trim the tails of the noise.
+# easier to predict even where values are right, if they trim heavy tails.
 _RANK_MARGIN = 1.1
 _HANDFUL = 20
 # An order is useless if the lead clearly has less than this share of the best score's R-squared.
 _ORDER_SHARE = 0.75
-# Codes are hard to tell from a short scale, so their company decides. Each rule is a share of the
-# ordered columns found to be labels, and the levels up to which the others then count as labels.
-_SHORTEST = 4
-_BY_COMPANY = (0.05, _SHORTEST), (0.5, 9)
+# On a longer scale, a taste for extreme answers or the spread of a count makes a second dimension.
+_SHORT_SCALE = 4
 
 
 def fit_basis(table: Table, most_entries: int = MAX_ENTRIES, by_value: Container = ()) -> Basis:
@@ -45,15 +43,10 @@ def _choose_readings(basis: Basis, table: Table, by_value: Container) -> None:
         j: _explained(basis, room, j, others)
         for j, others in zip(ranked.tolist(), _associates(basis, ranked), strict=True)
     }
-    ordered = {j: table.n_levels[j] for j in findings if table.n_levels[j]}
-    labels = {j for j, n in ordered.items() if _order_is_useless(*findings[j], n <= _SHORTEST)}
-    for share, most_levels in _BY_COMPANY:
-        if len(labels) > share * len(ordered):
-            labels |= {j for j, n in ordered.items() if n <= most_levels}
     for j, found in findings.items():
-        if j in labels:
+        if table.n_levels[j] and _order_is_useless(*found, table.n_levels[j] <= _SHORT_SCALE):
             basis.width[j, [LINE, CURVE]] = basis.width[j, WHOLE]
-        elif j in by_value or (_values_will_do(*found) and not _has_wild_values(basis, j)):
+        elif j in by_value or _values_will_do(basis, j, *found):
             entries = basis.first[j] + np.array([0, n_smooth[j] - 1])
             rows = entries - basis.first[j] + basis.first_smooth[j]
             basis.gram[entries] = basis.gram[entries[::-1]]
@@ -104,21 +97,26 @@ def _regress_last(
     return size, n_rows, eliminate(room.gram, size, start)
 
 
-def _has_wild_values(basis: Basis, column: int) -> bool:
-    """Say whether a handful of rows hold most of the variance, and so would decide everything."""
+def _values_will_do(
+    basis: Basis,
+    column: int,
+    total: np.ndarray,
+    explained: np.ndarray,
+    n_rows: float,
+    n_slopes: int,
+) -> bool:
+    """Say whether the values are nearly normal scores, or clearly about as well predicted."""
     values = basis.smooth[basis.first_smooth[column + 1] - 1]
     kurtosis, _ = kurtosis_and_ties(values, basis.codes[column], basis.weights)
-    return kurtosis > 3 + basis.gram[0, 0] / _HANDFUL
-
-
-def _values_will_do(total: np.ndarray, explained: np.ndarray, n_rows: float, n_slopes: int) -> bool:
-    """Say whether the values are nearly normal scores, or clearly about as well predicted."""
+    if kurtosis > 3 + basis.gram[0, 0] / _HANDFUL:  # A handful of rows would decide everything.
+        return False
     if total[-1, 0] ** 2 >= (0.99 - 3 / n_rows) * total[0, 0] * total[-1, -1]:
         return True
     of_ranks, of_values = (
         -n_rows * math.log(max(1 - explained[a, a] / total[a, a], DETERMINED)) for a in (0, -1)
     )
-    return 2 * n_slopes + 2 * math.log(n_rows) < of_ranks < _RANK_MARGIN * of_values
+    margin = _RANK_MARGIN if kurtosis > 0 else 1.0
+    return 2 * n_slopes + 2 * math.log(n_rows) < of_ranks < margin * of_values
 
 
 def _order_is_useless(
@@ -138,7 +136,6 @@ def _order_is_useless(
         return False
     whiten, lower = directions[:, kept] / np.sqrt(sizes[kept]), np.tril(explained, -1)
     *_, second, first = np.linalg.eigvalsh(whiten.T @ (np.tril(explained) + lower.T) @ whiten)
-    # On a longer scale, a taste for extreme answers or the spread of a count makes a second one.
     second *= short
     by_chance = (math.sqrt(kept.sum()) + math.sqrt(n_slopes) + 1) ** 2 / n_rows
     return lead < _ORDER_SHARE * (first - by_chance) or second - by_chance > first**2

@@ -9,14 +9,17 @@ import numpy as np
 from .._dependence._basis import reordered
 from .._table import Table
 from ..graph._marks import Edge, Marks
+from ..graph._resampling import Resampling
 from ._evidence import Evidence, blocks
 from ._knowledge import Knowledge
 from ._orientation import _pag_steps as pag_steps
 from ._orientation import _steps as steps
+from ._orientation import _support as support
 from ._orientation._colliders import find_v_structures
 from ._orientation._state import Orientation, Reason
 from ._refinement._annealing import refine_mag
-from ._refinement._climbing import refine_dag
+from ._refinement._refining import Tested, refine_dag
+from ._refinement._resampling import search_halves
 from ._skeleton._adjacency import Pruning, Skeleton, test_marginally
 from ._skeleton._possible_d_separation import remove_by_possible_d_separation
 from ._skeleton._testing import Tester
@@ -50,11 +53,12 @@ FROM_MAG = (pag_steps.keep_colliders, *FCI[1:], pag_steps.reopen_unstable_tails)
 
 @dataclass(frozen=True)
 class Settings:
-    """``seed`` is None without refinement."""
+    """``seed`` is None without refinement, and ``min_support`` without resampling."""
 
     pruning: Pruning
     max_order: int
     seed: int | None
+    min_support: float | None
 
 
 @dataclass(frozen=True)
@@ -65,29 +69,56 @@ class Discovery:
     reasons: dict[Edge, Reason]
     evidence: Evidence
     log_p_with_last: np.ndarray
+    resampling: Resampling | None
 
 
-def combining_stage(table: Table, skeleton: Skeleton, settings: Settings) -> Orientation:
-    """Run Algorithm 2 from order 1 on, and refine its graph if asked."""
+def combining_stage(skeleton: Skeleton, settings: Settings) -> Orientation:
+    """Run Algorithm 2 from order 1 on."""
     for order in range(1, settings.max_order + 1):
         if not skeleton.remove_separated(order):
             break
-    evidence, knowledge = skeleton.evidence, skeleton.knowledge
     marks, ask = Marks.from_matrix(skeleton.adjacent), skeleton.tester.ask
-    graph = Orientation(marks, evidence, knowledge, None, ask, settings.max_order)
-    if settings.seed is None and knowledge.hidden:
+    graph = Orientation(marks, skeleton.evidence, skeleton.knowledge, None, ask, settings.max_order)
+    if settings.seed is None and skeleton.knowledge.hidden:
         return fci(skeleton, graph)
-    graph.run(FROM_TESTS)
-    if settings.seed is None:
-        return graph
-    columns, basis = skeleton.tester.columns, skeleton.tester.workers.shared.known_basis()
-    basis = reordered(basis, columns) if basis and basis.gram.size and not basis.gaps.size else None
-    known = marks, skeleton.marginal_log_p, knowledge
-    dag, scorer = refine_dag(table.take_columns(columns), basis, *known, settings.seed)
-    if not knowledge.hidden:
-        return Orientation(dag.skeleton(), evidence, knowledge, dag).run(FROM_DAG)
-    mag, unstable = refine_mag(scorer, dag, knowledge, settings.seed)
-    return Orientation(mag.skeleton(), evidence, knowledge, mag, unstable=unstable).run(FROM_MAG)
+    return graph.run(FROM_TESTS)
+
+
+def refine(
+    table: Table, skeleton: Skeleton, marks: Marks, settings: Settings
+) -> tuple[Orientation, Resampling | None]:
+    """Go on from the tests' graph to the best class, and keep of it what resampling bears out."""
+    tester, evidence, knowledge = skeleton.tester, skeleton.evidence, skeleton.knowledge
+    rng, min_support = np.random.default_rng(settings.seed), settings.min_support
+
+    def class_of(found: Marks, unstable: set[Edge]) -> Orientation:
+        graph = Orientation(found.skeleton(), evidence, knowledge, found, unstable=unstable)
+        return graph.run(FROM_MAG if knowledge.hidden else FROM_DAG)
+
+    basis = tester.workers.shared.known_basis()
+    is_reusable = basis and basis.gram.size and not basis.gaps.size and not knowledge.left_out
+    basis = reordered(basis, tester.columns) if is_reusable else None
+    tested = Tested(marks, not len(tester.unfinished), tester.log_alpha, skeleton.marginal_log_p)
+    refined = refine_dag(table.take_columns(tester.columns), basis, tested, knowledge, rng)
+    if knowledge.hidden:
+        graph = class_of(*refine_mag(refined.design.scorer(), refined.dag, knowledge, rng))
+    else:
+        graph = class_of(refined.dag, set())
+    if min_support is None:
+        return graph, None
+
+    halves = search_halves(refined, tested, knowledge, rng, tester.workers.n_workers)
+    best = Marks.from_edges(table.n_columns, graph.marks.edges())
+    resampling = Resampling(best, [class_of(half, set()).marks for half in halves])
+    support.keep_supported_edges(graph, resampling, min_support, tester.ask_all, tester.log_alpha)
+    witnesses = support.Witnesses(
+        resampling, tested.marks, tested.finished, skeleton.marginal_log_p
+    )
+    if knowledge.hidden:
+        support.keep_supported_marks(graph, witnesses, min_support)
+    else:
+        support.keep_supported_arrows(graph, witnesses, min_support, tester.log_alpha)
+    return graph, resampling
 
 
 def fci(skeleton: Skeleton, graph: Orientation) -> Orientation:
@@ -115,6 +146,12 @@ def discover(
     tester.columns = columns = by_name[np.argsort(-np.concatenate(totals)[by_name], kind="stable")]
     evidence.relabel(columns)
     skeleton = Skeleton(tester, evidence, knowledge.take(columns), settings.pruning)
-    graph = combining_stage(table, skeleton, settings)
+    graph, resampling, number = combining_stage(skeleton, settings), None, columns.tolist()
+    if settings.seed is not None:
+        graph, resampling = refine(table, skeleton, graph.marks, settings)
+    if resampling:
+        graphs = [each.relabelled(number) for each in resampling.graphs]
+        resampling = Resampling(resampling.best.relabelled(number), graphs)
     evidence.relabel(np.argsort(columns))
-    return Discovery(*graph.relabelled(columns.tolist()), evidence, with_last)
+    marks, reasons = graph.marks.relabelled(number), graph.relabelled_reasons(number)
+    return Discovery(marks, reasons, evidence, with_last, resampling)

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import copy
 from functools import cached_property
+from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -21,8 +23,9 @@ from .._table import MISSING, Table, place_rows, select_columns, warn
 from .._table._encoding import check_columns
 from ..graph import PAG, PDAG
 from ..graph._marks import edges_of
+from ..graph._resampling import Resampling
 from ._answers._adjustment import Timing
-from ._answers._explanation import Explanation, Grounds, explain
+from ._answers._explanation import Explanation, Grounds, explain, written_edge
 from ._answers._likelihood import log_likelihood
 from ._answers._pgmpy import to_pgmpy
 from ._answers._queries import EffectQueries
@@ -30,6 +33,10 @@ from ._answers._row_counts import RowCounts
 from ._evidence import Evidence
 from ._migrations import MIGRATIONS
 from ._search import Search, name_order, warn_if_incomplete
+
+
+def _is_auto(value: Any) -> bool:
+    return isinstance(value, str) and value == "auto"
 
 
 @public("causal_estimators")
@@ -42,8 +49,9 @@ class CombiningStageEstimator(SelectorMixin, EffectQueries):
 
     Parameters
     ----------
-    significance_level : float, default=0.01
-        An edge goes when a test's p-value is above this. Lower values give sparser graphs.
+    significance_level : float or "auto", default="auto"
+        An edge goes when a test's p-value is above this. Lower values give sparser graphs, refined
+        ones too. ``"auto"`` is 0.01, or ``100 / n_columns**2`` if that is less.
     k : int or None, default=0
         The paper's k-MBC: the highest test order whose v-structures may prune later tests. None
         means every order. It does not limit conditioning sets; ``max_cond_vars`` does.
@@ -55,9 +63,13 @@ class CombiningStageEstimator(SelectorMixin, EffectQueries):
         The size of the largest conditioning set.
     blocker_condition : bool, default=True
         False turns off screening too, which leaves PC-stable with this package's orientation.
-    refine : bool, default=False
-        Follow the search with a score-based one that starts from its graph. It makes far fewer
-        errors, and is the setting to use unless you need the paper's algorithm alone.
+    refine : bool or "auto", default="auto"
+        Follow the tests with a score-based search, which makes far fewer errors. ``"auto"`` does so
+        unless ``ci_test`` is given or the table is past its limit. False is the paper's algorithm.
+    min_support : float or None, default=0.7
+        With refinement, show an arrow only if this share of the resampled graphs that have its
+        edge agree, and other evidence confirms it; leave out an edge that neither they nor the
+        tests bear out. None gives the single best graph, without resampling.
     hidden_confounders : bool, default=False
         Allow for common causes that are not in the table. ``graph_`` is then a ``PAG``, and a
         forbidden edge or a later tier leaves ``<->`` possible. See :doc:`/hidden_causes`.
@@ -66,22 +78,33 @@ class CombiningStageEstimator(SelectorMixin, EffectQueries):
     tiers : list of list of str, default=None
         Groups of columns, earliest first. No arrow leads from a later group to an earlier one.
         Columns may be left out.
+    randomized : list of str, default=None
+        Columns that were assigned at random. They have no cause, seen or hidden.
     max_tests : int or None, default=None
         The budget of conditional tests. Reaching it gives the graph so far and a warning. None
         allows 150,000 and five more for each pair of columns; ``DSeparation`` gets 20 times that.
+        Ahead of refinement None allows 300 for each column, and reaching that is no fault.
     categorical_features : "auto", "all", list or mask, default="auto"
         Which numeric columns are categorical; text always is. See :doc:`/tables`.
     n_jobs : int or None, default=None
-        The number of joblib workers that share the pairs. It never changes the result.
+        The number of joblib workers for pairs and resamples. It never changes the result.
     verbose : int, default=0
         1 shows progress.
     random_state : int, RandomState or None, default=None
-        Seeds refinement; nothing else is random. None takes a fixed seed, so fits repeat.
+        Seeds refinement and resampling. None takes a fixed seed, so fits repeat.
 
     Attributes
     ----------
     graph_ : PDAG or PAG
-        The graph. With y, the target is its last node.
+        The graph. With y, the target is its last node. An undirected edge has no known direction,
+        and may hide a collider.
+    edges_ : DataFrame
+        A row for each pair ``a``, ``b`` that the graph or any resample joins. ``edge`` is as in
+        :meth:`explain`. ``adjacent`` is the share of resampled graphs that join the pair, and
+        ``a_to_b`` and ``b_to_a`` the shares with that arrow; a PAG adds ``bidirected``. Without
+        resampling they are NaN.
+    significance_level_ : float
+        The level that was used.
     adjacency_matrix_ : ndarray of bool or int
         In the order of ``graph_.nodes``: ``[i, j]`` alone is i -> j; with ``[j, i]`` the edge is
         undirected. For a PAG, ``[i, j]`` is the mark at j: 0 none, 1 circle, 2 arrowhead, 3 tail.
@@ -126,21 +149,23 @@ class CombiningStageEstimator(SelectorMixin, EffectQueries):
         "_row_counts": RowCounts,
         "_saved_rows": Table,  # Only from a file of format 1 or 2.
     }
-    _derived: ClassVar = ("separating_sets_", "_table")
+    _derived: ClassVar = ("separating_sets_", "edges_", "_table")
 
     def __init__(
         self,
-        significance_level: float = 0.01,
+        significance_level: float | str = "auto",
         k: int | None = 0,
         *,
         ci_test: Any = None,
         max_cond_vars: int | None = None,
         blocker_condition: bool = True,
-        refine: bool = False,
+        refine: bool | str = "auto",
+        min_support: float | None = 0.7,
         hidden_confounders: bool = False,
         required_edges: Any = None,
         forbidden_edges: Any = None,
         tiers: Any = None,
+        randomized: Any = None,
         max_tests: int | None = None,
         categorical_features: Any = "auto",
         n_jobs: int | None = None,
@@ -153,10 +178,12 @@ class CombiningStageEstimator(SelectorMixin, EffectQueries):
         self.max_cond_vars = max_cond_vars
         self.blocker_condition = blocker_condition
         self.refine = refine
+        self.min_support = min_support
         self.hidden_confounders = hidden_confounders
         self.required_edges = required_edges
         self.forbidden_edges = forbidden_edges
         self.tiers = tiers
+        self.randomized = randomized
         self.max_tests = max_tests
         self.categorical_features = categorical_features
         self.n_jobs = n_jobs
@@ -191,11 +218,18 @@ class CombiningStageEstimator(SelectorMixin, EffectQueries):
         return self
 
     def _prepare(self, X: Any, y: Any, sample_weight: Any) -> tuple[Search, Table]:
-        check_between(self.significance_level, "significance_level", 0, 1)
+        if not _is_auto(self.significance_level):
+            check_between(self.significance_level, "significance_level", 0, 1)
         for name in ("k", "max_cond_vars", "max_tests"):
             check_integer(getattr(self, name), name, 0, optional=True)
         check_flag(self.blocker_condition, "blocker_condition")
-        check_flag(self.refine, "refine")
+        if not _is_auto(self.refine) and not isinstance(self.refine, bool | np.bool_):
+            raise ValueError(f"refine must be 'auto', True or False, got {self.refine!r}.")
+        share = self.min_support
+        if share is not None and (
+            isinstance(share, bool) or not isinstance(share, Real) or not 0 <= share <= 1
+        ):
+            raise ValueError(f"min_support must be a number from 0 to 1, or None; got {share!r}.")
         check_flag(self.hidden_confounders, "hidden_confounders")
         check_n_jobs(self.n_jobs)
         table = self._learn_table(X, y, sample_weight)
@@ -205,9 +239,10 @@ class CombiningStageEstimator(SelectorMixin, EffectQueries):
         """Set the graph and its grounds; return each column's marginal log p with the last."""
         names = search.names
         found, tester = search.run(self._table, self.n_jobs, self.verbose)
-        warn_if_incomplete(tester, names)
+        warn_if_incomplete(search, tester)
         kind = PAG if self.hidden_confounders else PDAG
-        self.graph_ = kind._from_marks(names, found.marks)
+        self.graph_ = kind._from_marks(names, found.marks, found.resampling)
+        self.significance_level_ = search.level
         self.adjacency_matrix_ = self.graph_.adjacency_matrix()
         self.n_ci_tests_, self.n_ci_tests_skipped_ = tester.n_tests, tester.n_skipped
         self._evidence = found.evidence
@@ -242,6 +277,22 @@ class CombiningStageEstimator(SelectorMixin, EffectQueries):
             frozenset((names[a], names[b])): tuple(names[z] for z in sorted(evidence.given(a, b)))
             for a, b in edges_of(np.triu(evidence.separated & ~joined))
         }
+
+    @cached_property
+    def edges_(self) -> pd.DataFrame:
+        """The support of each edge and direction; built on first use."""
+        check_is_fitted(self)
+        pairs = self._resampling.pairs()
+        frame = self._resampling.shares(self.graph_.nodes, pairs)
+        frame.insert(
+            2, "edge", pd.Series([written_edge(self.graph_, *p) for p in pairs], dtype=object)
+        )
+        frame = frame if isinstance(self.graph_, PAG) else frame.drop(columns="bidirected")
+        return frame.sort_values("adjacent", ascending=False, kind="stable", ignore_index=True)
+
+    @property
+    def _resampling(self) -> Resampling:
+        return self.graph_._resampling or Resampling(self.graph_._marks)
 
     @cached_property
     def _network(self) -> Network:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._runtime import inner
-from .._saving import State
+from .._saving import Part
 
 UNTESTED = -1
 _BLOCK_CELLS = 2**20
@@ -21,7 +21,7 @@ def blocks(n_nodes: int) -> Iterator[slice]:
 
 
 @dataclass
-class Evidence:
+class Evidence(Part):
     """For each pair, the test that separated it, or else the one that came closest.
 
     The matrices are symmetric. The pair's conditioning set is ``size`` entries of ``members``
@@ -43,21 +43,6 @@ class Evidence:
             np.full(shape, UNTESTED, dtype=np.int16),
             np.zeros(shape, dtype=np.int32),
             np.empty(0, dtype=np.int64),
-        )
-
-    def to_state(self) -> State:
-        return {
-            "separated": self.separated,
-            "log_p": self.log_p,
-            "size": self.size,
-            "start": self.start,
-            "members": self.members,
-        }
-
-    @classmethod
-    def from_state(cls, state: State) -> Evidence:
-        return cls(
-            state["separated"], state["log_p"], state["size"], state["start"], state["members"]
         )
 
     def given(self, x: int, y: int) -> list[int]:

@@ -18,13 +18,16 @@ class Knowledge:
 
     ``left_out`` has the columns that stay out of the search: it maps a copy to its original, and
     a constant column to None. If common causes may be ``hidden``, a pair that is forbidden both
-    ways may still be joined.
+    ways may still be joined, unless one of them is ``randomized``. ``sources`` maps each column
+    that groups the levels of another to that one, which is its only cause.
     """
 
     required: np.ndarray
     forbidden: np.ndarray
     left_out: dict[int, int | None] = field(default_factory=dict)
     hidden: bool = False
+    sources: dict[int, int] = field(default_factory=dict)
+    randomized: list[int] = field(default_factory=list)
 
     def take(self, columns: np.ndarray) -> Knowledge:
         node = np.argsort(columns).tolist()
@@ -33,7 +36,9 @@ class Knowledge:
             m.take(columns, 0).take(columns, 1) if m.any() else m
             for m in (self.required, self.forbidden)
         )
-        return Knowledge(required, forbidden, left_out, self.hidden)
+        sources = {node[a]: node[b] for a, b in self.sources.items()}
+        randomized = [node[j] for j in self.randomized]
+        return Knowledge(required, forbidden, left_out, self.hidden, sources, randomized)
 
     @property
     def allowed(self) -> np.ndarray:
@@ -41,6 +46,8 @@ class Knowledge:
         allowed, left_out = ~self.forbidden, list(self.left_out)
         if self.hidden:
             allowed |= self.forbidden.T
+            allowed[self.randomized] = ~self.forbidden[self.randomized]
+            allowed[:, self.randomized] = False
         allowed[left_out] = allowed[:, left_out] = False
         np.fill_diagonal(allowed, False)
         return allowed | self.required
@@ -62,7 +69,7 @@ class Knowledge:
 
 
 def read_knowledge(
-    names: Sequence[str], required_edges: Any, forbidden_edges: Any, tiers: Any
+    names: Sequence[str], required_edges: Any, forbidden_edges: Any, tiers: Any, randomized: Any
 ) -> Knowledge:
     position = {name: j for j, name in enumerate(names)}
     required, forbidden = np.zeros((2, len(names), len(names)), dtype=bool)
@@ -83,17 +90,21 @@ def read_knowledge(
             raise ValueError(f"tiers puts {listed(names[j] for j in twice)} in more than one tier.")
         forbidden[np.ix_(tier, earlier)] = True
         earlier += tier
+    if isinstance(randomized, str) or not (randomized is None or isinstance(randomized, Iterable)):
+        raise ValueError(f"randomized must be a list of names, got {randomized!r}.")
+    (assigned,) = _read_lists([() if randomized is None else randomized], "randomized", position)
+    forbidden[:, assigned] = True
     if required.any():
         for a, b in np.argwhere(required & forbidden):
             raise ValueError(
                 f"The edge '{names[a]}' -> '{names[b]}' is in required_edges, but is forbidden "
-                "by forbidden_edges or tiers."
+                "by forbidden_edges, tiers or randomized."
             )
         try:
             PDAG(names, [(names[a], names[b]) for a, b in np.argwhere(required)])
         except ValueError as error:
             raise ValueError(f"required_edges cannot all hold. {error}") from None
-    return Knowledge(required, forbidden)
+    return Knowledge(required, forbidden, randomized=assigned)
 
 
 def _read_lists(value: Any, parameter: str, position: dict[str, int]) -> list[list[int]]:

@@ -30,7 +30,9 @@ class _Format2Terms(Terms):
 
 
 def _from_format_2(state: State) -> None:
+    state |= {"min_support": None, "randomized": None}  # Fitted again, it gives its best graph.
     if "_table" in state:
+        state["significance_level_"] = state["significance_level"]
         _add_answers(state)
 
 

@@ -14,14 +14,17 @@ from tqdm import tqdm
 
 from .._runtime import Workers
 from .._table import Table, listed, warn
-from .._table._redundancy import find_copies
+from .._table._redundancy import find_copies, find_functions
 from ..ci_tests._base import bind
 from ..ci_tests._default import DefaultTest
 from ._algorithm import Discovery, Settings, discover
 from ._knowledge import Knowledge, read_knowledge
-from ._refinement._scores import check_size
+from ._refinement._refining import why_too_large
 from ._skeleton._adjacency import Pruning
 from ._skeleton._testing import Tester, default_budget
+
+# An ordered column with more levels is a number, rather than a short scale or a set of codes.
+_FEW = 12
 
 
 class Search:
@@ -30,10 +33,17 @@ class Search:
     def __init__(self, model: Any, table: Table, names: Sequence[str]):
         self.names = names
         self.ci_test = DefaultTest() if model.ci_test is None else model.ci_test
-        if model.refine:
-            check_size(table)
-        self.log_alpha = math.log(model.significance_level)
-        knowledge = read_knowledge(names, model.required_edges, model.forbidden_edges, model.tiers)
+        refusal, refines = why_too_large(table), model.refine
+        if refines == "auto":
+            refines = model.ci_test is None and not refusal
+        if refines and refusal:
+            raise ValueError(refusal)
+        self.level = model.significance_level
+        if self.level == "auto":  # Past 100 columns, chance then joins no more pairs than there.
+            self.level = min(0.01, 100 / len(names) ** 2)
+        self.log_alpha = math.log(self.level)
+        given = model.required_edges, model.forbidden_edges, model.tiers, model.randomized
+        knowledge = read_knowledge(names, *given)
         knowledge = replace(knowledge, hidden=bool(model.hidden_confounders))
         reads_data = getattr(self.ci_test, "_reads_data", True)
         self.knowledge = leave_out(table, names, knowledge) if reads_data else knowledge
@@ -42,11 +52,14 @@ class Search:
         self.settings = Settings(
             Pruning(k, model.blocker_condition, screening=model.blocker_condition),
             max_order=len(names) if model.max_cond_vars is None else model.max_cond_vars,
-            seed=check_random_state(state).randint(2**31 - 1) if model.refine else None,
+            seed=check_random_state(state).randint(2**31 - 1) if refines else None,
+            min_support=model.min_support,
         )
-        self.budget = (
-            default_budget(len(names), reads_data) if model.max_tests is None else model.max_tests
-        )
+        # Refinement does not need the tests to finish, so only the user's own budget is a fault.
+        self.must_finish = model.max_tests is not None or not refines
+        self.budget = model.max_tests
+        if model.max_tests is None:
+            self.budget = default_budget(len(names), reads_data, refines)
 
     def run(
         self, table: Table, n_jobs: int | None = 1, verbose: int = 0
@@ -59,8 +72,9 @@ class Search:
             return discover(table, tester, self.knowledge, by_name, self.settings), tester
 
 
-def warn_if_incomplete(tester: Tester, names: Sequence[str]) -> None:
-    if len(tester.unfinished):
+def warn_if_incomplete(search: Search, tester: Tester) -> None:
+    names = search.names
+    if search.must_finish and len(tester.unfinished):
         warn(
             f"The search used up its budget after {tester.n_tests:,} tests, so the graph may "
             f"have extra edges. The most crowded columns are "
@@ -108,4 +122,27 @@ def leave_out(table: Table, names: Sequence[str], knowledge: Knowledge) -> Knowl
             f"Some columns are copies, but for labels or units: {'; '.join(described)}. Each is "
             "joined to its original alone; the data cannot say which the other edges belong to."
         )
-    return replace(knowledge, left_out=left_out)
+    return _with_functions(table, replace(knowledge, left_out=left_out))
+
+
+def _with_functions(table: Table, knowledge: Knowledge) -> Knowledge:
+    """Add the columns that are functions of another, of which the table's reader has warned.
+
+    A band or a logarithm of a number could only pose as a curve of it, so it is left out as a copy
+    is. A grouping of a few levels may be a cause in its own right, so it only loses other causes.
+    """
+    left_out, sources, required = dict(knowledge.left_out), {}, knowledge.required
+    for derived, source in find_functions(table).items():
+        original = left_out.get(source, source)
+        if (
+            derived in left_out
+            or original is None
+            or (required[derived] | required[:, derived]).any()
+        ):
+            continue
+        if source in table.values or (source in table.scores and table.n_levels[source] > _FEW):
+            left_out |= {j: original for j in left_out if left_out[j] == derived}
+            left_out[derived] = original
+        elif not knowledge.forbidden[original, derived]:
+            sources[derived] = original
+    return replace(knowledge, left_out=left_out, sources=sources)

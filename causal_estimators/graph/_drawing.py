@@ -76,12 +76,13 @@ def to_png(
     edges: Sequence[NamedEdge],
     *,
     latent_sizes: Mapping[str, int] | None = None,
+    confidence: pd.DataFrame | None = None,
     root: str | None = None,
 ) -> bytes:
     """Return the picture of :func:`draw` without opening a figure in pyplot."""
     figure, file = Figure(), io.BytesIO()
     ax = figure.add_axes((0, 0, 1, 1))
-    _frame(ax, _paint(ax, nodes, edges, latent_sizes, None, root), resize=True)
+    _frame(ax, _paint(ax, nodes, edges, latent_sizes, confidence, root), resize=True)
     figure.savefig(file, format="png", dpi=100)
     return file.getvalue()
 

@@ -7,9 +7,12 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from .._saving import State
 from ._dot import NamedEdge, to_dot
 from ._equivalence import dag_on_skeleton, extension_order
 from ._marks import Edge, Marks
+from ._paths import reach
+from ._resampling import Resampling
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -31,22 +34,40 @@ def notebook_picture(*graph: Any, **options: Any) -> bytes | None:
 class Graph:
     """Marks with names for their nodes. A subclass says how its edges are written."""
 
-    __slots__ = ("_dag", "_index", "_marks", "_nodes")
+    __slots__ = ("_dag", "_index", "_marks", "_nodes", "_resampling")
     _marks: Marks
 
     def __init__(self, nodes: Iterable[str]):
         self._nodes = tuple(nodes)
         self._index = {node: i for i, node in enumerate(self._nodes)}
         self._dag: Marks | None = None
+        self._resampling: Resampling | None = None
         if len(self._index) < len(self._nodes):
             raise ValueError("A node is listed twice.")
 
     @classmethod
-    def _from_marks(cls, nodes: Iterable[str], marks: Marks) -> Self:
+    def _from_marks(
+        cls, nodes: Iterable[str], marks: Marks, resampling: Resampling | None = None
+    ) -> Self:
         graph = cls.__new__(cls)
         Graph.__init__(graph, nodes)
-        graph._marks = marks
+        graph._marks, graph._resampling = marks, resampling
         return graph
+
+    def __getstate__(self) -> State | None:
+        return self._resampling.to_state() if self._resampling else None
+
+    def __setstate__(self, state: State) -> None:
+        self._resampling = Resampling.from_state(state)
+
+    def _best_marks(self) -> Marks:
+        """Return these edges with the marks that they had before any were left open."""
+        if self._resampling is None:
+            return self._marks
+        edges = self._resampling.best.edges()
+        return Marks.from_edges(
+            len(self._nodes), (e for e in edges if e[1] in self._marks.at[e[0]])
+        )
 
     def _refuse_cycles(self, arrows: set[Edge]) -> None:
         marks = Marks(len(self._nodes), arrows)
@@ -61,7 +82,7 @@ class Graph:
         """Return a DAG with these adjacencies, the same whatever the order of the nodes."""
         if self._dag is None:
             rank = np.argsort(np.argsort([str(node) for node in self._nodes]))
-            self._dag = dag_on_skeleton(self._marks, rank.tolist())
+            self._dag = dag_on_skeleton(self._best_marks(), rank.tolist())
         return self._dag
 
     def _edges(self) -> tuple[NamedEdge, ...]:
@@ -95,7 +116,13 @@ class Graph:
         """
         return to_dot(self._nodes, self._edges())
 
-    def plot(self, ax: Axes | None = None, *, confidence: pd.DataFrame | None = None) -> Axes:
+    def plot(
+        self,
+        ax: Axes | None = None,
+        *,
+        confidence: pd.DataFrame | None = None,
+        around: Iterable[str] | str | None = None,
+    ) -> Axes:
         """Draw the graph in layers, causes first. Needs the ``plot`` extra.
 
         Parameters
@@ -103,9 +130,12 @@ class Graph:
         ax : matplotlib Axes, default=None
             Where to draw; by default, a new figure of a fitting size.
         confidence : DataFrame, default=None
-            The result of :func:`~causal_estimators.inspection.edge_confidence`. It shades each
-            line by how often the pair was joined, and each arrowhead by how often the edge
-            pointed that way. A head that did so in under half of the resamples is hollow.
+            An estimator's ``edges_``, which a resampled graph uses unasked, or the result of
+            :func:`~causal_estimators.inspection.edge_confidence`. It shades each line by how often
+            the pair was joined, and each arrowhead by how often the edge pointed that way. A head
+            that did so in under half of the resamples is hollow.
+        around : list of str, default=None
+            Draw only these nodes, their neighbours and the directed paths between them.
 
         Returns
         -------
@@ -114,16 +144,38 @@ class Graph:
         """
         from ._drawing import draw
 
-        return draw(self._nodes, self._edges(), confidence=confidence, ax=ax)
+        nodes = self._nodes if around is None else self._around(around)
+        shown = set(nodes)
+        edges = [edge for edge in self._edges() if edge[0] in shown and edge[2] in shown]
+        if confidence is None or confidence["adjacent"].isna().all():
+            confidence = self._confidence()
+        return draw(nodes, edges, confidence=confidence, ax=ax)
+
+    def _around(self, names: Iterable[str] | str) -> tuple[str, ...]:
+        marks = self._marks
+        chosen = {self._position(name) for name in ([names] if isinstance(names, str) else names)}
+        if not chosen:
+            raise ValueError("around must name at least one node.")
+        between = reach(chosen, marks.children.__getitem__) & reach(
+            chosen, marks.parents.__getitem__
+        )
+        return tuple(self._nodes[j] for j in sorted(between.union(*(marks.at[j] for j in chosen))))
+
+    def _confidence(self) -> pd.DataFrame | None:
+        pairs = (edge[:2] for edge in self._marks.edges())
+        return self._resampling and self._resampling.shares(self._nodes, pairs)
 
     def _repr_png_(self) -> bytes | None:
-        too_large = len(self._nodes) > _MAX_PICTURED_NODES
-        return None if too_large else notebook_picture(self._nodes, self._edges())
+        if len(self._nodes) > _MAX_PICTURED_NODES:
+            return None
+        return notebook_picture(self._nodes, self._edges(), confidence=self._confidence())
 
     def _text(self, summary: str) -> str:
         rows = [f"  {a} {kind} {b}" for a, kind, b in self._edges()]
         if len(rows) > _MAX_PRINTED_EDGES:
             rows[_MAX_PRINTED_EDGES:] = [f"  ... and {len(rows) - _MAX_PRINTED_EDGES} more"]
+        if self._resampling and (n_open := len(self._marks.undirected_edges())):
+            rows.append(f"Directions left open: {n_open}. Give tiers to settle them.")
         return "\n".join([f"{type(self).__name__} with {len(self._nodes)} nodes{summary}", *rows])
 
     def _ends(self) -> dict[tuple[str, str], int]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations
 
 import numpy as np
@@ -69,6 +69,19 @@ class Marks:
 
     def skeleton(self) -> Marks:
         return Marks(len(self.at), lines=(edge[:2] for edge in self.edges()))
+
+    @classmethod
+    def from_edges(cls, n_nodes: int, edges: Iterable[Sequence[int]]) -> Marks:
+        """Return the graph that has these ``edges()``."""
+        marks = cls(n_nodes)
+        for edge in edges:
+            marks.set(*edge)
+        return marks
+
+    def relabelled(self, number: Sequence[int]) -> Marks:
+        """Return the graph with node i renumbered as ``number[i]``."""
+        edges = ((number[a], number[b], at_a, at_b) for a, b, at_a, at_b in self.edges())
+        return Marks.from_edges(len(number), edges)
 
     @classmethod
     def from_matrix(cls, matrix: np.ndarray) -> Marks:

@@ -113,10 +113,11 @@ class PAG(Graph):
         tuple of str
             Its neighbours, and all that a path of colliders leads to, in the order of the nodes.
         """
-        i, at = self._position(node), self._marks.at
+        i, marks = self._position(node), self._best_marks()
+        at = marks.at
         entered = [b for b, mark in at[i].items() if mark == ARROW]
         others = set(range(len(at))) - {i}
-        colliders = set().union(*(district(self._marks, b, others) for b in entered))
+        colliders = set().union(*(district(marks, b, others) for b in entered))
         blanket = {*at[i], *(c for b in colliders for c in at[b] if at[c][b] == ARROW)}
         return tuple(self._nodes[j] for j in sorted(blanket - {i}))
 
@@ -142,4 +143,4 @@ class PAG(Graph):
         return self._text(f" and {len(self.edges)} edges")
 
     def __reduce__(self) -> tuple:
-        return PAG, (self._nodes, self.edges)
+        return PAG, (self._nodes, self.edges), self.__getstate__()

@@ -98,7 +98,8 @@ class PDAG(Graph):
         Returns
         -------
         PDAG
-            One DAG of the class, the same whatever the order of the nodes.
+            One DAG of the class, the same whatever the order of the nodes. Where resampling left
+            a direction open, it is that of the single best graph, v-structures included.
         """
         return PDAG._from_marks(self._nodes, self._one_dag())
 
@@ -152,4 +153,4 @@ class PDAG(Graph):
         return self._text(f", {n_arrows} directed and {n_lines} undirected edges")
 
     def __reduce__(self) -> tuple:
-        return PDAG, (self._nodes, self.directed_edges, self.undirected_edges)
+        return PDAG, (self._nodes, self.directed_edges, self.undirected_edges), self.__getstate__()

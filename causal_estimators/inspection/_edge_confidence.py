@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from tqdm import tqdm
 from .._base import check_between, check_integer, check_n_jobs
 from .._runtime import Workers
 from .._table import Table, warn
+from .._table._subsampling import Subsampler
 from ..combining_stage import CombiningStageEstimator
 from ..combining_stage._search import Search, name_order
 from ..graph._marks import ARROW
@@ -26,7 +28,8 @@ _ROUND = 10
 class _Study(NamedTuple):
     search: Search
     table: Table
-    n_rows: int
+    subsampler: Subsampler
+    fraction: float
 
 
 def edge_confidence(
@@ -44,7 +47,8 @@ def edge_confidence(
     """Count how often each pair is joined, and which way, in graphs learnt from subsamples.
 
     Rows are drawn without replacement, because repeated rows make tests overconfident. The shares
-    measure stability: an error that the whole table leads to can be stable too.
+    measure stability: an error that the whole table leads to can be stable too. Unlike the ten
+    quick resamples behind ``edges_``, each of these is a whole search, for its single best graph.
 
     Parameters
     ----------
@@ -90,10 +94,9 @@ def edge_confidence(
     check_integer(n_resamples, "n_resamples", 1)
     check_between(fraction, "fraction", 0, 1)
     check_n_jobs(n_jobs)
-    search, table = clone(estimator)._prepare(X, y, sample_weight)
-    names, columns = np.array(search.names, dtype=object), name_order(search.names)
-    table = table.take_columns(columns).unit_rows().take_columns(np.argsort(columns))
-    study = _Study(search, table, max(round(fraction * table.n_rows), 1))
+    search, table = clone(estimator).set_params(min_support=None)._prepare(X, y, sample_weight)
+    names = np.array(search.names, dtype=object)
+    study = _Study(search, table, Subsampler(table, name_order(search.names)), fraction)
     seeds = check_random_state(random_state).randint(2**31 - 1, size=n_resamples)
 
     counts = np.zeros((4, len(names), len(names)), dtype=np.int32)
@@ -134,12 +137,10 @@ def _resample(study: _Study, seed: int) -> tuple[np.ndarray, bool]:
 
     An edge is ``(heads, a, b)``, where ``heads`` counts 1 for an arrowhead at a and 2 for one at b.
     """
-    rng = np.random.default_rng(seed)
-    table = study.table.take_rows(np.sort(rng.permutation(study.table.n_rows)[: study.n_rows]))
-    found, tester = study.search.run(table)
+    weights = study.subsampler.draw(np.random.default_rng(seed), study.fraction)
+    found, tester = study.search.run(replace(study.table, weights=weights).without_empty_rows())
     edges = [
         ((at_a == ARROW) + 2 * (at_b == ARROW), a, b) for a, b, at_a, at_b in found.marks.edges()
     ]
-    return np.array(edges, dtype=np.intp).reshape(-1, 3), len(tester.unfinished) + len(
-        tester.unanswered
-    ) > 0
+    is_incomplete = (study.search.must_finish and len(tester.unfinished)) or tester.unanswered
+    return np.array(edges, dtype=np.intp).reshape(-1, 3), bool(is_incomplete)

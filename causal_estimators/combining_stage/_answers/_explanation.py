@@ -12,6 +12,7 @@ from ...ci_tests._base import NO_ANSWER, UNINFORMATIVE
 from ...graph import PAG, PDAG
 from ...graph._marks import ARROW, CIRCLE, TAIL
 from ...graph._pag import written
+from ...graph._resampling import Resampling
 from .._evidence import UNTESTED, Evidence
 from .._orientation._state import Reason
 from ._row_counts import RowCounts
@@ -36,6 +37,9 @@ _DIRECTIONS = {
     "a higher p-value, or to the knowledge given.",
     "ambiguous": "It stays undirected because the tests do not settle whether {0} -> {1} <- {2} is "
     "a v-structure: sets with and without {1} separate the two about as well.",
+    "unsupported": "It is left undirected because too few resamples agree with the best graph.",
+    "unconfirmed": "It is left undirected because, though the resamples agree, too little else "
+    "confirms their direction.",
     "unreliable": "It stays undirected because its direction is unreliable: {0} and {2} each "
     "form a v-structure with {3} at {1}, but not with each other.",
 }
@@ -51,6 +55,8 @@ _MARK_REASONS = {
     "v-structure": "{1} is a collider between {0} and {2}, which a set without it separates.",
     "refinement": "{1} is a collider between {0} and {2} in refinement's best graph.",
     "unstable": "refinement's best graph says so, but others that score nearly as well do not.",
+    "unsupported": "too few resamples agree with the best graph.",
+    "unconfirmed": "the resamples agree that it is, but too little else confirms that.",
     "fci 1": "by FCI's rule 1, an arrowhead from {0} meets the edge, and they form no collider.",
     "fci 2": "by FCI's rule 2, the reverse would contradict the marks on the way through {0}.",
     "fci 3": "by FCI's rule 3, {0} and {1} both point at {end}, and form no collider at {other}.",
@@ -74,8 +80,10 @@ _GROUNDS = {
     "score.",
     "removed": "No test separated them (the weakest dependence was {test}), but refinement found "
     "a better score without the edge.",
+    "unsupported": "They test as independent {test}. Refinement's best graph joins them, but "
+    "neither the resamples nor a test given the other causes bear that out.",
     "constant": "{left_out} is constant, empty or an identifier, so it was left out of the search.",
-    "copy": "{left_out} is a copy of {original}, which took its place in the search.",
+    "copy": "{left_out} is a copy or a function of {original}, which took its place in the search.",
 }
 
 
@@ -94,7 +102,8 @@ class Explanation:
     reason : str
         Why there is an edge: ``"dependent"``, ``"required"``, ``"added"`` (by refinement) or
         ``"copy"``. Why there is none: ``"separated"``, ``"forbidden"``, ``"cycle"``,
-        ``"removed"`` (by refinement), ``"constant"`` or ``"copy"``.
+        ``"removed"`` (by refinement), ``"unsupported"`` (by resampling), ``"constant"`` or
+        ``"copy"``.
     conditioning_set : tuple of str or None
         The set of the test that separated the pair, or else of the one that came closest. None if
         the pair was not tested.
@@ -104,8 +113,8 @@ class Explanation:
         False if that test could not have shown dependence.
     orientation : str or None
         What directed the edge: ``"v-structure"``, ``"meek 1"`` to ``"meek 4"``, ``"knowledge"``
-        or ``"refinement"``. Why it is undirected: ``"class"``, ``"ambiguous"``, ``"conflict"``
-        or ``"unreliable"``.
+        or ``"refinement"``. Why it is undirected: ``"class"``, ``"ambiguous"``, ``"conflict"``,
+        ``"unreliable"``, ``"unsupported"`` or ``"unconfirmed"``.
         In a PAG, what set the less direct of its two marks, with ``"fci 1"`` to ``"fci 10"``
         for Zhang's rules; ``text`` has both ends.
     involved : tuple of str
@@ -147,16 +156,30 @@ class Grounds(Part):
     short_of_rows: dict[tuple[int, int], tuple[int, ...]]
 
 
+def written_edge(graph: PDAG | PAG, i: int, j: int) -> str | None:
+    marks = graph._marks
+    if j not in marks.adjacent[i]:
+        return None
+    if isinstance(graph, PAG):
+        return written(marks.at[j][i], marks.at[i][j])
+    return "->" if j in marks.children[i] else "<-" if j in marks.parents[i] else "--"
+
+
+def _tally(resampling: Resampling, i: int, j: int, a: str, b: str) -> str:
+    votes = resampling.votes(i, j)
+    joined = f"Of {len(resampling.graphs)} resamples, {votes.adjacent} join them"
+    ways = f": {votes.a_to_b} point at {b}, and {votes.b_to_a} at {a}"
+    return joined + ways * bool(votes.adjacent) + "."
+
+
 def explain(
     graph: PDAG | PAG, rows: RowCounts, evidence: Evidence, grounds: Grounds, i: int, j: int
 ) -> Explanation:
     marks, pair = graph._marks, (min(i, j), max(i, j))
     quoted = [f"'{name}'" for name in graph.nodes]
-    edge = "->" if j in marks.children[i] else "<-" if j in marks.parents[i] else None
-    edge = "--" if j in marks.lines[i] else edge
+    edge = written_edge(graph, i, j)
     kind, involved = grounds.reasons.get(pair, ("class", ()))
     if isinstance(graph, PAG) and j in marks.adjacent[i]:
-        edge = written(marks.at[j][i], marks.at[i][j])
         ends = [grounds.reasons.get(end, ("class", ())) for end in ((i, j), (j, i))]
         kind, involved = max(ends, key=lambda reason: list(_MARK_REASONS).index(reason[0]))
     left_out = [node for node in pair if node in grounds.left_out]
@@ -176,7 +199,9 @@ def explain(
         if n_rows < rows() * (1 - 1e-12):
             shown += f", on the {n_rows:,.0f} rows that gaps left"
         details["test"] = f"given {listed(given, len(given)) or 'nothing'} ({shown})"
-        if evidence.separated[pair]:
+        if not edge and graph._resampling and j in graph._resampling.best.adjacent[i]:
+            reason = "unsupported"
+        elif evidence.separated[pair]:
             reason = "added" if edge else "separated"
         else:
             reason = "dependent" if edge else "cycle" if kind == "cycle" else "removed"
@@ -216,6 +241,10 @@ def explain(
             )
     elif edge:
         sentences.append(_DIRECTIONS[kind].format(*(quoted[n] for n in involved), a=a, b=b))
+    if graph._resampling and (
+        edge or reason == "unsupported" or graph._resampling.votes(i, j).adjacent
+    ):
+        sentences.append(_tally(graph._resampling, tail, head, a, b))
     return Explanation(
         a=graph.nodes[i],
         b=graph.nodes[j],

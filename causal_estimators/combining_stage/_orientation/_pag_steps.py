@@ -43,7 +43,9 @@ def _settle(graph: Orientation, a: int, b: int, mark: int, kind: str, *nodes: in
 def apply_knowledge(graph: Orientation) -> None:
     """A required edge is an arrow, and a forbidden one has an arrowhead at the banned cause."""
     marks, knowledge = graph.marks, graph.knowledge
-    for cause, effect in edges_of(knowledge.required):
+    # No hidden cause reaches a randomized column, so it is a cause of all that it is joined to.
+    assigned = [(a, b) for a in knowledge.randomized for b in sorted(marks.adjacent[a])]
+    for cause, effect in (*edges_of(knowledge.required), *assigned):
         marks.orient(cause, effect)
         graph.end_reasons[cause, effect] = graph.end_reasons[effect, cause] = ("knowledge", ())
     for a, near in enumerate(marks.adjacent):

@@ -59,13 +59,10 @@ class Orientation:
             return z in self.evidence.given(x, y)
         return None
 
-    def relabelled(self, number: list[int]) -> tuple[Marks, dict[Edge, Reason]]:
-        """Return the marks and the reasons, with node i renumbered as ``number[i]``."""
-        other = Orientation(Marks(len(number)), self.evidence, self.knowledge)
-        for a, b, *ends in self.marks.edges():
-            other.marks.set(number[a], number[b], *ends)
-        hidden = self.knowledge.hidden
+    def relabelled_reasons(self, number: list[int]) -> dict[Edge, Reason]:
+        """Return the reasons, with node i renumbered as ``number[i]``."""
+        reasons, hidden = {}, self.knowledge.hidden
         for (a, b), (kind, nodes) in (self.end_reasons if hidden else self.reasons).items():
             a, b = (number[a], number[b]) if hidden else sorted((number[a], number[b]))
-            other.reasons[a, b] = kind, tuple(number[node] for node in nodes)
-        return other.marks, other.reasons
+            reasons[a, b] = kind, tuple(number[node] for node in nodes)
+        return reasons

@@ -14,8 +14,7 @@ import numpy as np
 
 from ..._runtime import inner, popcount
 from ...graph._marks import ARROW, TAIL
-from ._order_search import MAX_CANDIDATES
-from ._scores import Scorer, TableScorer, family_score
+from ._scorer import Scorer, family_score, log_prior
 
 REFUSED = -1e50
 _MAX_DISTRICT, _MAX_HEADS = 32, 32
@@ -71,7 +70,7 @@ def make_scratch(scorer: Scorer, n_nodes: int, rng: np.random.Generator) -> Scra
     codes = rng.integers(1, 2**56, size=(2, n_nodes))
     # The sum is only close to a likelihood where heads are large. With sparse tables of counts it
     # is far off from three nodes on, and a search would feed on the error.
-    max_head = 2 if isinstance(scorer, TableScorer) else 3
+    max_head = 2 if scorer.counted.any() else 3
     parts: list[Any] = [codes, np.zeros(size, dtype=np.int64), np.empty(size), *lists, max_head]
     return Scratch(*parts)
 
@@ -79,7 +78,7 @@ def make_scratch(scorer: Scorer, n_nodes: int, rng: np.random.Generator) -> Scra
 @inner
 def penalised_score(scorer: Scorer, child: int, parents: np.ndarray) -> float:
     """Charge half of an edge's prior cost: only pairs with a common neighbour are on offer."""
-    return family_score(scorer, child, parents) - scorer.edge_penalty / 2 * len(parents)
+    return family_score(scorer, child, parents) + log_prior(scorer, child, parents) / 2
 
 
 @inlined
@@ -190,8 +189,6 @@ def _interaction(
             room.family[n_tail] = room.members[i]
             n_tail += 1
     rest = part = head ^ 1 << last
-    if n_tail + popcount(np.uint64(rest)) > MAX_CANDIDATES:
-        return REFUSED
     total = 0.0
     while True:
         n_parents = n_tail

@@ -25,10 +25,10 @@ from ._ancestral_score import (
     make_scratch,
     penalised_score,
 )
-from ._order_search import TIE
-from ._scores import Scorer
+from ._family_cache import TIE
+from ._scorer import Scorer
 
-_N_ROUNDS, _MOVES_PER_EDGE = 6, 10
+_MOVES_PER_EDGE = 10
 # In nats. Each round ends by climbing.
 _TEMPERATURES = (*np.geomspace(2.5, 0.6, 10), 0.0)
 # The share of the graphs on the way that must have an arrow, for it to be a causal claim.
@@ -47,6 +47,7 @@ class _Chain(NamedTuple):
 
     allowed: np.ndarray
     required: np.ndarray
+    randomized: np.ndarray
     score: np.ndarray
     proposed: np.ndarray
     is_rescored: np.ndarray
@@ -57,10 +58,10 @@ class _Chain(NamedTuple):
 
 
 def refine_mag(
-    scorer: Scorer, dag: Marks, knowledge: Knowledge, seed: int
+    scorer: Scorer, dag: Marks, knowledge: Knowledge, rng: np.random.Generator, n_rounds: int = 6
 ) -> tuple[Marks, set[Edge]]:
     """Return the best maximal ancestral graph found, and those of its arrows that are unstable."""
-    rng, n, edges = np.random.default_rng(seed), len(dag.at), dag.edges()
+    n, edges = len(dag.at), dag.edges()
     near = np.zeros((n, max(map(len, dag.adjacent)) + _SPARE_NEIGHBOURS), dtype=np.int64)
     graph = Ancestral(np.zeros((n, n), dtype=np.int8), near, np.zeros(n, dtype=np.int64))
     for a, others in enumerate(dag.at):
@@ -70,18 +71,18 @@ def refine_mag(
     allowed, required = map(np.ascontiguousarray, (knowledge.allowed, knowledge.required))
     flags, lists = np.zeros((2, n), dtype=bool), np.zeros((2, n + 6), dtype=np.int64)
     changes = np.zeros((3, 4), dtype=np.int64)
-    chain = _Chain(
-        allowed, required, score, score.copy(), flags[0], flags[1], lists[0], lists[1], changes
-    )
+    randomized = np.isin(np.arange(n), knowledge.randomized)
+    scratch = flags[0], flags[1], lists[0], lists[1], changes
+    chain = _Chain(allowed, required, randomized, score, score.copy(), *scratch)
     room, n_arrows = make_scratch(scorer, n, rng), np.zeros((n, n), dtype=np.uint8)
     _walk(scorer, graph, room, chain, np.empty((0, 6)), 0.0, n_arrows.copy())
     best_score, best = score.sum(), graph.at.copy()
-    for temperature in _TEMPERATURES * _N_ROUNDS:
+    for temperature in _TEMPERATURES * n_rounds:
         draws = rng.random((_MOVES_PER_EDGE * len(edges), 6))
         _walk(scorer, graph, room, chain, draws, temperature, n_arrows)
         if score.sum() > best_score + TIE:
             best_score, best = score.sum(), graph.at.copy()
-    mag, needed = _maximal(best), _STABLE * len(_TEMPERATURES) * _N_ROUNDS
+    mag, needed = _maximal(best), _STABLE * len(_TEMPERATURES) * n_rounds
     return mag, {edge for edge in mag.directed_edges() if n_arrows[edge] < needed}
 
 
@@ -153,12 +154,13 @@ def _change(graph: Ancestral, chain: _Chain, n_changes: int, a: int, b: int, kin
     """Give a pair this kind of edge if it may have it; return the number of changes so far."""
     at_a, at_b = _KINDS[kind]
     forward, backward = chain.allowed[a, b], chain.allowed[b, a]
+    may_share_a_cause = (forward or backward) and not (chain.randomized[a] or chain.randomized[b])
     is_full = (
         not graph.at[a, b] and max(graph.degree[a], graph.degree[b]) >= graph.near.shape[1] - 2
     )
     if (
         (graph.at[b, a] == at_a and graph.at[a, b] == at_b)
-        or not (True, forward, backward, forward or backward)[kind]
+        or not (True, forward, backward, may_share_a_cause)[kind]
         or chain.required[a, b]
         or chain.required[b, a]
         or is_full

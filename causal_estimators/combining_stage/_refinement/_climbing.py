@@ -1,99 +1,74 @@
-"""Climb over orders of the nodes from a given graph, with random jumps out of local optima."""
+"""Climb over orders of the nodes, with random jumps out of local optima."""
 
 from __future__ import annotations
 
-from itertools import cycle, islice
-
 import numpy as np
 
-from ..._dependence._basis import Basis
-from ..._table import MISSING, Table
-from ...graph._equivalence import extension, extension_order
-from ...graph._marks import Marks, edges_of
-from .._evidence import blocks
-from .._knowledge import Knowledge
-from ._imputation import impute
-from ._order_search import MAX_CANDIDATES, NO_JUMP, TIE, UNCHOSEN, Space, State, make_cache, settle
-from ._scores import AdditiveScorer, Scorer, TableScorer, make_scorer
+from ...graph._marks import Marks
+from ._family_cache import N_PARENTS, TIE, Space, make_cache
+from ._order_search import Order, settle
+from ._scorer import Scorer
 
-_MOST_ASSOCIATED = 30
-# An additive family is far quicker to score than a table.
-_MIN_JUMPS = {TableScorer: 24, AdditiveScorer: 100}
-_IMPUTATION_ROUNDS = 2
+_NO_JUMPS = np.empty((0, 2), dtype=np.int64)
+# The search ends after so many fruitless jumps in a row, or at three times as many in all.
+_LEAST_PATIENCE, _PATIENCE_PER_EDGE = 20, 0.4
+# Python hears Ctrl-C after this many moves.
+_MOVES_PER_CALL = 16
 
 
-def refine_dag(
-    table: Table,
-    basis: Basis | None,
-    start: Marks,
-    marginal_log_p: np.ndarray,
-    knowledge: Knowledge,
-    seed: int,
-) -> tuple[Marks, Scorer]:
-    """Return the best DAG found that agrees with the knowledge, and what scored it."""
-    rng = np.random.default_rng(seed)
-    space = _search_space(start, marginal_log_p, knowledge)
-    dag = extension(start)
-    if not (np.delete(table.codes, list(knowledge.left_out), axis=0) == MISSING).any():
-        return _search_orders(table, basis, space, dag, rng)
-    # Scores of different rows cannot be compared, so gaps are drawn from the current network.
-    for _ in range(_IMPUTATION_ROUNDS):
-        dag, scorer = _search_orders(impute(table, dag, rng), None, space, dag, rng)
-    return dag, scorer
+class Climber:
+    """An order search under one score."""
 
+    def __init__(self, scorer: Scorer, space: Space, nodes: np.ndarray):
+        self.scorer, self.space = scorer, space
+        self._start(np.array(nodes, dtype=np.int64))
 
-def _search_space(start: Marks, marginal_log_p: np.ndarray, knowledge: Knowledge) -> Space:
-    """Give each node its candidate parents: the nearest in the graph, then the most associated."""
-    n_nodes = len(marginal_log_p)
-    adjacent = start.to_matrix()
-    adjacent |= adjacent.T
-    allowed, slot = knowledge.allowed, np.full((n_nodes, n_nodes), -1, dtype=np.int8)
-    candidates = np.empty((n_nodes, min(n_nodes, MAX_CANDIDATES)), dtype=np.int64)
-    for rows in blocks(n_nodes):
-        spouses = np.array([adjacent[list(near)].any(axis=0) for near in start.adjacent[rows]])
-        rank = np.argsort(np.argsort(marginal_log_p[rows], kind="stable"))
-        kinds = [knowledge.required.T[rows], ~allowed.T[rows], adjacent[rows], spouses]
-        priority = np.select([*kinds, rank < _MOST_ASSOCIATED], [0, 9, 1, 2, 3], 9)
-        best = candidates[rows] = np.argsort(priority * n_nodes + rank)[:, :MAX_CANDIDATES]
-        nodes, slots = np.nonzero(np.take_along_axis(priority, best, axis=1) < 9)
-        slot[rows][nodes, best[nodes, slots]] = slots
-    required = np.ascontiguousarray(knowledge.required)
-    return Space(candidates, slot, required, _masks(slot, required.T))
+    def _start(self, nodes: np.ndarray) -> None:
+        n_nodes = len(nodes)
+        family = np.zeros(n_nodes, dtype=np.int64)
+        passed, dirty = np.empty((2, n_nodes), dtype=np.int64), np.ones(n_nodes, dtype=bool)
+        self.order = Order(nodes, 2 * np.argsort(nodes), family, dirty, passed)
+        self.cache = make_cache(n_nodes)
+        self._settle(_NO_JUMPS)
 
+    def _settle(self, jumps: np.ndarray) -> None:
+        while not settle(self.scorer, self.space, self.cache, self.order, jumps, _MOVES_PER_CALL):
+            jumps = _NO_JUMPS
 
-def _masks(slot: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-    """Return each node's mask of the candidates that ``chosen[node]`` marks."""
-    nodes, others = np.nonzero(chosen & (slot >= 0))
-    masks = np.zeros(len(slot), dtype=np.int64)
-    np.bitwise_or.at(masks, nodes, 1 << slot[nodes, others].astype(np.int64))
-    return masks
+    def jump(self, jumps: np.ndarray) -> float:
+        """Send nodes to indices and climb again; go back if that loses. Return the gain."""
+        if self.cache.is_filling:
+            self._start(self.order.nodes)
+        order, scores = self.order, self.cache.scores
+        before = order.nodes.copy(), order.place.copy(), order.family.copy()
+        self._settle(jumps)
+        gain = (scores[order.family] - scores[before[2]]).sum()
+        if gain < -TIE:
+            order.nodes[:], order.place[:], order.family[:] = before
+        return gain
 
+    def explore(self, rng: np.random.Generator, effort: float = 1.0) -> None:
+        """Jump until many jumps in a row have gained nothing.
 
-def _search_orders(
-    table: Table, basis: Basis | None, space: Space, start: Marks, rng: np.random.Generator
-) -> tuple[Marks, Scorer]:
-    """Climb to a local optimum, then send a random node to an end and climb again, many times."""
-    n_nodes = table.n_columns
-    scorer, cache = make_scorer(table, basis, start, space.candidates), make_cache(n_nodes)
-    order = np.array(extension_order(start))
-    place = np.argsort(order)
-    earlier = _masks(space.slot, place[:, None] > place)
-    state = State(order, earlier, np.full(n_nodes, UNCHOSEN), np.zeros(n_nodes))
-    dirty = np.ones(n_nodes, dtype=bool)
+        In turn, a node goes to a random place, or an edge is turned round by moving one end.
+        """
+        n_nodes, n_fruitless = len(self.order.nodes), 0
+        n_edges = self.cache.families[self.order.family, N_PARENTS].sum()
+        patience = round(effort * max(_LEAST_PATIENCE, _PATIENCE_PER_EDGE * n_edges))
+        draws = rng.random((3 * patience, 3)).tolist()
+        for i, (which, where, end) in enumerate(draws):
+            node, target = int(which * n_nodes), int(where * n_nodes)
+            parents = self.cache.parents(self.order.family[node])
+            if i % 2 and parents:
+                other = parents[int(where * len(parents))]
+                node, other = (node, other) if end < 0.5 else (other, node)
+                target = self.order.place[other] // 2
+            n_fruitless = 0 if self.jump(np.array([[node, target]])) > TIE else n_fruitless + 1
+            if n_fruitless == patience:
+                break
 
-    def climb(jump: int) -> None:
-        while not settle(scorer, space, cache, state, dirty, jump, 1 + 10**8 // table.n_rows):
-            jump = NO_JUMP  # Back in Python, Ctrl-C is heard.
-
-    climb(NO_JUMP)
-    jumps, n_fruitless = rng.permutation(2 * n_nodes).tolist(), 0
-    for jump in islice(cycle(jumps), max(n_nodes // 2, _MIN_JUMPS[type(scorer)])):
-        before = State(*(array.copy() for array in state))
-        climb(jump)
-        gain = (state.score - before.score).sum()
-        state, n_fruitless = before if gain < -TIE else state, 0 if gain > TIE else n_fruitless + 1
-        if n_fruitless == len(jumps):
-            break
-    children, slots = np.nonzero(state.parents[:, None] >> np.arange(MAX_CANDIDATES) & 1)
-    edges = zip(space.candidates[children, slots].tolist(), children.tolist(), strict=True)
-    return Marks(n_nodes, [*edges, *edges_of(space.required)]), scorer
+    @property
+    def dag(self) -> Marks:
+        families = enumerate(self.order.family.tolist())
+        edges = [(parent, child) for child, f in families for parent in self.cache.parents(f)]
+        return Marks(len(self.order.nodes), edges)

@@ -1,56 +1,108 @@
-"""Fill the gaps of a table with draws from a network, so that it can be scored."""
+"""Fill the gaps of a table with draws, so that all families are scored on the same rows.
+
+Gaps may depend on the other columns: each draw is given the rest of its row.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from ..._dependence._basis import LINE
 from ..._dependence._families import columns_of, fit_family
+from ..._dependence._linear import regress
 from ..._dependence._network import Family
 from ..._dependence._terms import Terms
 from ..._table import MISSING, Table
 from ...graph._equivalence import extension_order
 from ...graph._marks import Marks
 
-_SWEEPS = 12
+_LINEAR_SWEEPS, _SWEEPS = 5, 8
 # A draw is far noisier than a family fitted to this many rows.
 _MOST_ROWS = 4000
+_MOST_PREDICTORS, _ROWS_PER_PREDICTOR = 60, 10
 
 
-def impute(table: Table, dag: Marks, rng: np.random.Generator) -> Table:
-    """Draw each missing cell given the rest of its row, by Metropolis steps."""
-    table = table.unit_rows()
-    columns = [column.copy() for column in columns_of(table)]
-    gaps = {j: np.flatnonzero(codes == MISSING) for j, codes in enumerate(table.codes)}
-    terms = Terms(table.take_rows(np.arange(0, table.n_rows, 1 + table.n_rows // _MOST_ROWS)))
-    families = [
-        fit_family(terms, node, sorted(dag.parents[node]))
-        for node in extension_order(dag)
-        if any(len(gaps[j]) for j in (node, *dag.parents[node]))
-    ]
+class Imputer:
+    """A chain of completions. ``table`` is the latest, with a row for each unit of weight."""
 
-    def cells(family: Family, rows: np.ndarray) -> dict[int, np.ndarray]:
-        return {j: columns[j][rows] for j in (family.child, *family.parents)}
+    def __init__(self, table: Table, rng: np.random.Generator):
+        self.table, self.rng = table.unit_rows(), rng
+        self.columns = [column.copy() for column in columns_of(self.table)]
+        self.gaps = [np.flatnonzero(codes == MISSING) for codes in self.table.codes]
+        self.sample = np.arange(0, self.table.n_rows, 1 + self.table.n_rows // _MOST_ROWS)
 
-    def children_log_density(node: int, rows: np.ndarray) -> np.ndarray:
-        densities = (f.log_density(cells(f, rows)) for f in families if node in f.parents)
-        return sum(densities, np.zeros(len(rows)))
+    def draw_numbers(self, near: Sequence[Sequence[int]]) -> None:
+        """Draw each missing number from its regression on ``near`` columns, over and over.
 
-    for sweep in range(_SWEEPS):
-        for family in families:
-            node, rows = family.child, gaps[family.child]
-            if not len(rows):
-                continue
-            proposal = family.draw(cells(family, rows), rng.uniform(1e-12, 1, len(rows)))
-            if sweep == 0:
-                columns[node][rows] = proposal
-                continue
-            current, before = columns[node][rows], children_log_density(node, rows)
-            columns[node][rows] = proposal
-            rejected = children_log_density(node, rows) - before < -rng.exponential(size=len(rows))
-            columns[node][rows[rejected]] = current[rejected]
-    codes = np.zeros_like(table.codes)
-    for j in np.flatnonzero(table.n_levels):
-        codes[j] = columns[j]
-    return replace(table, codes=codes, values={j: columns[j] for j in table.values})
+        Unlike a graph's own proposals, these also follow children that nearly determine it.
+        """
+        table, terms = self.table, Terms(self.table.take_rows(self.sample))
+        numbers = [j for j in table.values if len(self.gaps[j])]
+        lines = {j: self._line(terms, j) for j in set(numbers).union(*(near[j] for j in numbers))}
+        for j in numbers * _LINEAR_SWEEPS:
+            present, gaps = np.flatnonzero(table.codes[j] != MISSING), self.gaps[j]
+            present = present[:: 1 + len(present) // _MOST_ROWS]
+            most = min(_MOST_PREDICTORS, len(present) // _ROWS_PER_PREDICTOR)
+            given = np.vstack([np.ones(table.n_rows), *(lines[other] for other in near[j][:most])])
+            seen = np.vstack([given[: 1 + most, present], lines[j][:, present]])
+            slopes = regress(seen @ seen.T, len(seen) - 1)[0][:, 0]
+            noise = (seen[-1] - slopes @ seen[:-1]).std() * self.rng.normal(size=len(gaps))
+            lines[j][0, gaps] = slopes @ given[: 1 + most, gaps] + noise
+        for j in numbers:
+            self.columns[j][self.gaps[j]] = terms.lead(j).inverse(lines[j][0, self.gaps[j]])
+        self._keep(numbers)
+
+    def _line(self, terms: Terms, column: int) -> np.ndarray:
+        """Return a column's entries in each row, with their means in its gaps."""
+        term, present = terms.term(column, LINE), self.table.codes[column] != MISSING
+        cells = self.columns[column][present]
+        levels = np.arange(1, min(term.n_levels, _MOST_PREDICTORS))[:, None]
+        entries = cells == levels if term.lead is None else term.smooth(cells).T
+        line = np.repeat(entries.mean(axis=1, keepdims=True), len(present), axis=1)
+        line[:, present] = entries
+        return line
+
+    def draw_from(self, dag: Marks) -> None:
+        """Fit a network to the latest completion, and take Metropolis steps under it."""
+        terms, gaps = Terms(self.table.take_rows(self.sample)), self.gaps
+        families = [
+            fit_family(terms, node, sorted(dag.parents[node]))
+            for node in extension_order(dag)
+            if any(len(gaps[j]) for j in (node, *dag.parents[node]))
+        ]
+        moving = [family for family in families if len(gaps[family.child])]
+        for family in moving:
+            if MISSING in self.table.codes[family.child]:
+                self._propose(family)
+        children = {f.child: [each for each in families if f.child in each.parents] for f in moving}
+        for family in moving * _SWEEPS:
+            rows, column = gaps[family.child], self.columns[family.child]
+            current, before = column[rows], self._log_density(children[family.child], rows)
+            self._propose(family)
+            gain = self._log_density(children[family.child], rows) - before
+            rejected = gain < -self.rng.exponential(size=len(rows))
+            column[rows[rejected]] = current[rejected]
+        self._keep([family.child for family in moving])
+
+    def _cells(self, family: Family, rows: np.ndarray) -> dict[int, np.ndarray]:
+        return {j: self.columns[j][rows] for j in (family.child, *family.parents)}
+
+    def _log_density(self, families: list[Family], rows: np.ndarray) -> np.ndarray:
+        return sum((f.log_density(self._cells(f, rows)) for f in families), np.zeros(len(rows)))
+
+    def _propose(self, family: Family) -> None:
+        rows = self.gaps[family.child]
+        quantiles = self.rng.uniform(1e-12, 1, len(rows))
+        self.columns[family.child][rows] = family.draw(self._cells(family, rows), quantiles)
+
+    def _keep(self, columns: list[int]) -> None:
+        codes, values = self.table.codes.copy(), dict(self.table.values)
+        for j in columns:
+            if j in values:
+                codes[j], values[j] = 0, self.columns[j].copy()
+            else:
+                codes[j] = self.columns[j]
+        self.table = replace(self.table, codes=codes, values=values)

@@ -1,59 +1,106 @@
-"""The score of a family as a full table of probabilities."""
+"""The score of a family of categorical columns as a full table of probabilities."""
 
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import gammaln
 
 from ..._dependence._counting import Cells, Counter, count_cells, make_cells, make_counter
 from ..._runtime import inner
 from ..._table import Table
+from ._regression_score import IMPOSSIBLE
 
+# A larger table of several parents could only learn repeated rows by heart.
+_MOST_CELLS_PER_ROW = 10
 _LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 
 
-class TableScorer(NamedTuple):
-    """A complete, categorical table. ``cells`` is scratch space."""
+class Counts(NamedTuple):
+    """A complete table. ``alone`` is each column's log evidence, and ``cells`` scratch space."""
 
     counter: Counter
     cells: Cells
     n_rows: float
-    edge_penalty: float
+    alone: np.ndarray
+    rises: np.ndarray
 
 
-def make_table_scorer(table: Table, edge_penalty: float) -> TableScorer:
-    counter = make_counter(table)
-    return TableScorer(counter, make_cells(counter), table.weights.sum(), edge_penalty)
+def make_counts(table: Table, counted: np.ndarray) -> Counts:
+    counter = make_counter(replace(table, n_levels=table.n_levels * counted))
+    alone = np.full(len(counted), np.nan)
+    return Counts(counter, make_cells(counter), table.weights.sum(), alone, np.empty((2, 32)))
 
 
 @inner
-def table_score(scorer: TableScorer, child: int, parents: np.ndarray) -> float:
+def cell_prior(n_cells: float) -> float:
+    """Return the Dirichlet prior of each cell of a table.
+
+    It lies between BDeu's, which is harsh on large tables, and the flat one. It makes fewer errors
+    than either, or than qNML.
+    """
+    return 2 * n_cells**-0.7
+
+
+def log_evidence(counts: np.ndarray, n_cells: float) -> float:
+    """Return the log evidence of a table that is counted already, empty cells aside."""
+    prior = cell_prior(n_cells)
+    rises = gammaln(counts + prior).sum() - counts.size * math.lgamma(prior)
+    return rises - _log_rise(prior * n_cells, counts.sum())
+
+
+@inner
+def table_score(model: Counts | None, child: int, parents: np.ndarray) -> float:
+    """Return the log evidence of the child given its parents, less that of the child alone."""
+    if model is None:
+        return 0.0
+    if math.isnan(model.alone[child]):
+        model.alone[child] = _conditional_evidence(model, child, parents[:0])
+    return _conditional_evidence(model, child, parents) - model.alone[child]
+
+
+@inner
+def _conditional_evidence(model: Counts, child: int, parents: np.ndarray) -> float:
     """Return the log evidence of the family's table less that of its parents' table."""
-    counter, cells, counts = scorer.counter, scorer.cells.codes, scorer.cells.counts
-    # The last parent takes the place of x; without parents, the child is counted against itself.
-    x = parents[-1] if len(parents) else child
-    n_cells = count_cells(counter, x, child, parents[: max(len(parents) - 1, 0)], scorer.cells)
+    counter, cells, counts = model.counter, model.cells.codes, model.cells.counts
     n_strata = 1.0
     for parent in parents:
         n_strata = min(n_strata * counter.n_levels[parent], 1e200)
     n_full = n_strata * counter.n_levels[child]
-    # Halfway, in logs, between BDeu's prior, which is harsh on large tables, and the flat one.
-    # It makes fewer errors than either, or than qNML.
-    of_stratum, of_cell = n_strata**-0.5, n_full**-0.5
-    score = _log_rise(of_stratum * n_strata, scorer.n_rows)
-    score -= _log_rise(of_cell * n_full, scorer.n_rows)
-    empty_stratum, empty_cell, total = _log_gamma(of_stratum), _log_gamma(of_cell), 0.0
+    if len(parents) > 2 and n_full > _MOST_CELLS_PER_ROW * model.n_rows:
+        return IMPOSSIBLE
+    # The last parent takes the place of x; without parents, the child is counted against itself.
+    x = parents[-1] if len(parents) else child
+    n_cells = count_cells(counter, x, child, parents[: max(len(parents) - 1, 0)], model.cells)
+    of_stratum, of_cell = cell_prior(n_strata), cell_prior(n_full)
+    score = _log_rise(of_stratum * n_strata, model.n_rows)
+    score -= _log_rise(of_cell * n_full, model.n_rows)
+    by_cell, by_stratum, total = model.rises[0], model.rises[1], 0.0
+    for count in range(len(by_cell)):
+        by_cell[count] = by_stratum[count] = 0.0
+    by_cell[0], by_stratum[0] = _log_gamma(of_cell), _log_gamma(of_stratum)
     for c in range(n_cells):
-        score += _log_gamma(counts[c] + of_cell) - empty_cell
+        score += _remembered_rise(by_cell, of_cell, counts[c])
         total += counts[c]
         if c == n_cells - 1 or (
             len(parents) and (cells[c, 0] != cells[c + 1, 0] or cells[c, 1] != cells[c + 1, 1])
         ):
-            score -= _log_gamma(total + of_stratum) - empty_stratum
+            score -= _remembered_rise(by_stratum, of_stratum, total)
             total = 0.0
     return score
+
+
+@inner
+def _remembered_rise(rises: np.ndarray, prior: float, count: float) -> float:
+    """Return what a count adds to log Gamma(prior), which is ``rises[0]``. Small counts recur."""
+    if count >= len(rises) or count != int(count):
+        return _log_gamma(prior + count) - rises[0]
+    if rises[np.uintp(count)] == 0:
+        rises[np.uintp(count)] = _log_gamma(prior + count) - rises[0]
+    return rises[np.uintp(count)]
 
 
 @inner

@@ -20,8 +20,12 @@ _CHUNKS_PER_WORKER = 4
 _FIRST_QUOTA, _MAX_QUOTA = 8, 256
 _MAX_BATCH = 4_000_000
 
+Question = tuple[int, int, frozenset[int]]
 
-def default_budget(n_columns: int, reads_data: bool) -> int:
+
+def default_budget(n_columns: int, reads_data: bool, is_refined: bool) -> int:
+    if is_refined:  # Enough for a sparse graph. Refinement finds a dense one far sooner.
+        return 300 * (n_columns + 10)
     # An oracle sees the faintest dependence, so it keeps far more edges for far longer.
     return (150_000 + 5 * math.comb(n_columns, 2)) * (1 if reads_data else 20)
 
@@ -52,19 +56,25 @@ class Tester:
         self.n_tests += len(x)
         return self._run(Batch(x, y, np.arange(len(x) + 1), sets))
 
-    def ask(self, questions: Sequence[tuple[int, int, frozenset[int]]]) -> np.ndarray:
+    def ask(self, questions: Sequence[Question]) -> np.ndarray:
         """Return the log p-value of each (x, y, set). Those beyond the budget get NaN."""
-        results, sizes = np.full(len(questions), np.nan), np.array([len(q[2]) for q in questions])
+        by_size = np.argsort([len(given) for _, _, given in questions], kind="stable")
+        asked, unasked = np.split(by_size, [max(self.budget, 0)])
+        results = np.full(len(questions), np.nan)
+        results[asked] = self.ask_all([questions[i] for i in asked.tolist()])
+        self.budget -= len(asked)
+        ends = np.array([questions[i][:2] for i in unasked.tolist()], dtype=np.int64)
+        self.unfinished = np.append(self.unfinished, ends)
+        return results
+
+    def ask_all(self, questions: Sequence[Question]) -> np.ndarray:
+        """Return the log p-value of each (x, y, set), whatever the budget."""
+        results, sizes = np.empty(len(questions)), np.array([len(q[2]) for q in questions])
         for size in np.unique(sizes):
-            chosen = np.flatnonzero(sizes == size)[: max(self.budget, 0)]
+            chosen = np.flatnonzero(sizes == size)
             rows = [(*questions[i][:2], *sorted(questions[i][2])) for i in chosen.tolist()]
-            nodes = np.array(rows, dtype=np.int64).reshape(len(rows), size + 2)
+            nodes = np.array(rows, dtype=np.int64)
             results[chosen] = self.test_each(nodes[:, 0], nodes[:, 1], nodes[:, 2:].copy())
-            self.budget -= len(chosen)
-        unasked = [
-            end for i in np.flatnonzero(np.isnan(results)).tolist() for end in questions[i][:2]
-        ]
-        self.unfinished = np.append(self.unfinished, np.array(unasked, dtype=np.int64))
         return results
 
     def find_separators(self, candidates: Candidates) -> tuple[np.ndarray, np.ndarray]:

@@ -1,0 +1,142 @@
+"""Take from the best graph what the table does not bear out.
+
+Resamples share the table's own quirks, so their agreement is needed but is not enough. An arrow
+also needs two of four witnesses, which ``Witnesses`` lists.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from ...graph._marks import ARROW, CIRCLE, TAIL, Marks
+from ...graph._resampling import Resampling
+from ._state import Orientation
+
+# A test that looks at one edge alone, and has less power than the score, gets this much more level.
+_LENIENCE = 5
+# Two causes count as unrelated above this p-value.
+_UNRELATED = 1e-6
+# A DAG describes the table if the tests agree on this share of the arrows that both methods have,
+# or else if the resamples repeat this share of all arrows.
+_AGREEMENT, _REPETITION = 0.7, 0.88
+
+
+def keep_supported_edges(
+    graph: Orientation,
+    resampling: Resampling,
+    min_support: float,
+    test: Callable[[list], np.ndarray],
+    log_alpha: float,
+) -> None:
+    """Remove each edge that the resamples doubt, unless a test bears it out.
+
+    A small experiment's weaker factor fails the search's tests, but passes one that holds the
+    child's other parents fixed.
+    """
+    dag, separated = graph.dag, graph.evidence.separated
+    assert dag is not None
+    doubted = [
+        (a, b)
+        for a, b, *_ in dag.edges()
+        if separated[a, b]
+        and resampling.votes(a, b).adjacent / len(resampling.graphs) < min_support
+    ]
+    questions = []
+    for a, b in doubted:
+        children = [end for end, other in ((a, b), (b, a)) if dag.at[other][end] == ARROW]
+        questions.append((a, b, frozenset().union(*(dag.parents[c] for c in children)) - {a, b}))
+    for (a, b), log_p in zip(doubted, test(questions).tolist(), strict=True):
+        if log_p > log_alpha + math.log(_LENIENCE):
+            graph.marks.remove(a, b)
+
+
+def keep_supported_arrows(
+    graph: Orientation, witnesses: Witnesses, min_support: float, log_alpha: float
+) -> None:
+    """Leave open each direction that was not given, and that lacks support or witnesses."""
+    for a, b in graph.marks.directed_edges():
+        if graph.reasons[min(a, b), max(a, b)][0] == "knowledge":
+            continue
+        votes = witnesses.resampling.votes(a, b)
+        if votes.a_to_b / max(votes.adjacent, 1) < min_support:
+            graph.marks.join(a, b)
+            graph.note(a, b, "unsupported")
+        elif witnesses.count(a, b, min_support) < 2 or witnesses.is_moot(a, b, log_alpha):
+            graph.marks.join(a, b)
+            graph.note(a, b, "unconfirmed")
+
+
+def keep_supported_marks(graph: Orientation, witnesses: Witnesses, min_support: float) -> None:
+    """Make a circle of each mark of a PAG that was not given, and that lacks support."""
+    marks = graph.marks
+
+    def doubt(other: int, end: int) -> str | None:
+        mark, counts = marks.at[other][end], witnesses.resampling.marks_at(other, end)
+        if mark == CIRCLE or graph.end_reasons[other, end][0] == "knowledge":
+            return None
+        if counts[mark] / max(counts.total(), 1) < min_support:
+            return "unsupported"
+        if mark == TAIL and not witnesses.confirm_cause(end, other, min_support):
+            return "unconfirmed"
+        return None
+
+    for a, b, at_a, at_b in marks.edges():
+        doubts = {(b, a): doubt(b, a), (a, b): doubt(a, b)}
+        ends = [CIRCLE if doubts[b, a] else at_a, CIRCLE if doubts[a, b] else at_b]
+        if TAIL in ends and ARROW not in ends:  # A tail always faces an arrowhead.
+            ends, doubts = [CIRCLE, CIRCLE], dict.fromkeys(doubts, "unsupported")
+        marks.set(a, b, *ends)
+        graph.end_reasons |= {end: (kind, ()) for end, kind in doubts.items() if kind}
+
+
+class Witnesses:
+    """What speaks for an arrow of the best class, besides the resamples' share."""
+
+    def __init__(
+        self, resampling: Resampling, tested: Marks, finished: bool, marginal_log_p: np.ndarray
+    ):
+        self.resampling, self.best, self.marginal_log_p = (
+            resampling,
+            resampling.best,
+            marginal_log_p,
+        )
+        self.tested, self.finished = tested, finished
+        arrows = self.best.directed_edges()
+        n_same = sum(b in tested.children[a] for a, b in arrows)
+        n_opposed = sum(b in tested.parents[a] for a, b in arrows)
+        n_repeated = sum(self._share_of_all(*arrow) for arrow in arrows)
+        # Both shares are drawn down where there are few arrows to judge by.
+        self.is_like_a_dag = (n_same + 0.5) / (n_same + n_opposed + 2) > _AGREEMENT
+        self.is_like_a_dag |= n_repeated / (len(arrows) + 2) > _REPETITION
+
+    def count(self, a: int, b: int, min_support: float) -> int:
+        """Count the witnesses of a -> b."""
+        # Causes that are related may have lost their own edge to effects that cancel.
+        other_causes = self._log_ps(a, self.best.parents[b])
+        has_unrelated_partner = max(other_causes, default=-math.inf) > math.log(_UNRELATED)
+        tests_agree = b in self.tested.children[a]
+        is_steady = self._share_of_all(a, b) >= min_support
+        return has_unrelated_partner + tests_agree + is_steady + self.is_like_a_dag
+
+    def is_moot(self, a: int, b: int, log_alpha: float) -> bool:
+        """Say whether a -> b rests on chains c -> a -> b, of which none shows in the rows."""
+        chains = self._log_ps(b, self.best.parents[a])
+        is_collider = bool(self._log_ps(a, self.best.parents[b]))
+        return not is_collider and min(chains, default=-math.inf) > log_alpha
+
+    def confirm_cause(self, a: int, b: int, min_support: float) -> bool:
+        """Say whether a is a cause of b even if causes may be hidden, which asks for more."""
+        n_graphs = len(self.resampling.graphs)
+        n_claims = sum(b in graph.children[a] for graph in self.resampling.graphs)
+        is_steady = n_claims / n_graphs > min_support or n_claims == n_graphs
+        return is_steady and self.finished and b in self.tested.children[a]
+
+    def _share_of_all(self, a: int, b: int) -> float:
+        return self.resampling.votes(a, b).a_to_b / len(self.resampling.graphs)
+
+    def _log_ps(self, node: int, others: set[int]) -> list[float]:
+        """Return the marginal log p-values of a node with those others that it is not joined to."""
+        return self.marginal_log_p[node, list(others - self.best.adjacent[node] - {node})].tolist()

@@ -1,0 +1,170 @@
+"""The *bends*, curves of a parent and products of two, that each child's regression may take up.
+
+With noise that is not normal, a regression against the causal direction bends, so free bends would
+reverse arrows. One is offered only if it beats straight lines in every order of its columns, by
+likelihoods in which each noise has its own shape.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence, Set
+from functools import cache
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg.lapack import dpotrf
+
+from ..._dependence._basis import CURVE, LINE, Basis
+from ..._dependence._linear import regress
+from ...graph._marks import Marks
+from ._regression_score import NOISE, rank_grain
+
+_MOST_PRODUCT_ENTRIES = 16
+# What a bend must gain besides, as a share of what its lines do. Levels have no density to judge
+# by, and their link function alone makes a slight bend.
+_MARGIN, _MARGIN_OF_LEVELS = 0.05, 1.0
+
+
+class Bend(NamedTuple):
+    """``rows`` has its entries in each row, and ``tails`` is as in ``Regression``."""
+
+    child: int
+    parents: tuple[int, ...]
+    rows: np.ndarray
+    tails: float
+
+
+class BendFinder:
+    """Judges the bends of a complete table, each given a *context* of other parents."""
+
+    def __init__(self, basis: Basis, continuous: np.ndarray):
+        self.basis, self.continuous = basis, continuous
+        self.n_rows = float(basis.weights.sum())
+        self.per_entry = math.log(max(self.n_rows, 2)) / 2
+        self.n_smooth, self.width = np.diff(basis.first_smooth).tolist(), basis.width.tolist()
+        self.curves, self.products = cache(self._curves), cache(self._products)
+
+    def offers(
+        self, dag: Marks, near: Sequence[Set[int]], counted: np.ndarray
+    ) -> dict[tuple, Bend]:
+        """Return the curves of each child's ``near`` columns, and the products of its parents."""
+        bends = []
+        for child, parents in enumerate(dag.parents):
+            for other in sorted(near[child]):
+                may_curve = self.width[other][CURVE] > self.width[other][LINE]
+                if may_curve and not (counted[child] and counted[other]):
+                    context = (parents | dag.parents[other]) - {child, other}
+                    bends += self.curves(child, other, tuple(sorted(context)))
+            if len(parents) > 1 and self.width[child][LINE] == 1 and not counted[child]:
+                bends += self.products(child, tuple(sorted(parents)))
+        return {(bend.child, bend.parents): bend for bend in bends}
+
+    def _entries(self, columns: Sequence[int]) -> list[int]:
+        """Return the basis's entries of the columns' lines."""
+        entries: list[int] = []
+        for j in columns:
+            width = self.width[j][LINE]
+            start = self.basis.first[j] + (self.n_smooth[j] if width > self.n_smooth[j] else 0)
+            entries += range(start, start + width)
+        return entries
+
+    def _rows(self, columns: Sequence[int]) -> np.ndarray:
+        """Return the columns' lines in each row."""
+        basis, blocks = self.basis, [np.empty((0, len(self.basis.weights)))]
+        for j in columns:
+            width = self.width[j][LINE]
+            if width > self.n_smooth[j]:
+                blocks.append(basis.codes[j] == np.arange(width)[:, None])
+            else:
+                blocks.append(basis.smooth[basis.first_smooth[j] :][:width])
+        return np.vstack(blocks)
+
+    def _curves(self, child: int, parent: int, context: tuple[int, ...]) -> list[Bend]:
+        basis, width = self.basis, self.n_smooth[parent] - 1
+        lines = [0, *self._entries([*context, parent])]
+        curve = range(lines[-1] + 1, lines[-1] + 1 + width)
+        entries = np.array([*lines, *curve, *self._entries([child])])
+        rows = basis.smooth[basis.first_smooth[parent] + 1 :][:width]
+        bend = Bend(child, (parent,), rows, math.sqrt(basis.kurtosis[parent, CURVE] / width))
+        return [bend] * self._pays(bend, context, basis.gram[entries[:, None], entries], len(lines))
+
+    def _products(self, child: int, parents: tuple[int, ...]) -> list[Bend]:
+        weights, lines = self.basis.weights, self._rows([*parents, child])
+        lines -= (lines @ weights / self.n_rows)[:, None]
+        x, y = lines[:-1], lines[-1]
+        residual = y - regress((lines * weights) @ lines.T, len(x))[0][:, 0] @ x
+        # The deviance of each product alone, were it uncorrelated with the lines, picks a few.
+        squares = x * x
+        deviances = ((x * (weights * residual)) @ x.T) ** 2 * self.n_rows
+        deviances /= (squares * weights) @ squares.T * (weights @ residual**2) + 1e-300
+        starts, found = np.cumsum([0, *(self.width[j][LINE] for j in parents)]).tolist(), []
+        for i, j in combinations(range(len(parents)), 2):
+            a, b = slice(*starts[i : i + 2]), slice(*starts[j : j + 2])
+            size = deviances[a, b].size
+            if size <= _MOST_PRODUCT_ENTRIES and deviances[a, b].sum() > self.per_entry * size:
+                rows, pair = (x[a, None] * x[b]).reshape(size, -1), (parents[i], parents[j])
+                context = [parent for parent in parents if parent not in pair]
+                whole = np.vstack([np.ones_like(y), self._rows([*context, *pair]), rows, y])
+                bend = Bend(child, pair, rows.astype(np.float32), self._tails(rows))
+                found += [bend] * self._pays(bend, context, (whole * weights) @ whole.T, 1 + len(x))
+        return found
+
+    def _tails(self, rows: np.ndarray) -> float:
+        squares, weights = rows * rows, self.basis.weights
+        kurtosis = self.n_rows * (squares**2 @ weights) / ((squares @ weights) ** 2 + 1e-300) - 3
+        return math.sqrt(max(kurtosis.mean(), 0))
+
+    def _pays(self, bend: Bend, context: Sequence[int], sums: np.ndarray, n_lines: int) -> bool:
+        """Judge a bend by the products of: one, its context, its parents, itself and the child."""
+        root, failed = dpotrf(sums + np.diag(NOISE * (sums.diagonal() + 1)), lower=True)
+        if failed:
+            return False
+        n_given, n_parents = n_lines + len(bend.rows), len(self._entries(bend.parents))
+        # The log variance of the child given the constant, the context, the parents and the bend.
+        left = np.log((root[n_given:, ::-1] ** 2).cumsum(axis=1)[:, ::-1].clip(1e-300)).sum(axis=0)
+        alone, in_context, straight, bent = left[[1, n_lines - n_parents, n_lines, n_given]]
+        gain = self.n_rows / 2 * (straight - bent)
+        gain -= self.per_entry * len(bend.rows) * (len(root) - n_given)
+        by_rank = self.continuous[bend.child] and not self.basis.by_value[bend.child]
+        if gain <= 0 or (by_rank and math.exp(straight - alone) < rank_grain(self.n_rows)):
+            return False
+        of_lines = self.n_rows / 2 * (in_context - straight)
+        if not self.continuous[[bend.child, *bend.parents]].all():
+            return bool(gain > _MARGIN_OF_LEVELS * of_lines)
+        gain -= _MARGIN * of_lines
+        return bool(gain > 0 and gain > self._gain_of_other_orders(bend, context))
+
+    def _gain_of_other_orders(self, bend: Bend, context: Sequence[int]) -> float:
+        """Return how much more the shapes of the noises add with lines than with the bend."""
+        weights, n_parents = self.basis.weights, len(bend.parents)
+        given = np.vstack([np.ones(len(weights)), self._rows(context)])
+        rows = np.vstack([self._rows([*bend.parents, bend.child]), bend.rows, given])
+        sums, fixed = (rows * weights) @ rows.T, range(len(rows) - len(given), len(rows))
+
+        def shape(target: int, others: Sequence[int]) -> float:
+            entries, slopes = [*fixed, *others, target], np.zeros(len(rows))
+            solved, _ = regress(sums[np.ix_(entries, entries)], len(entries) - 1)
+            slopes[entries[:-1]] = solved[:, 0]
+            return _negentropy(rows[target] - slopes @ rows, weights)
+
+        @cache
+        def best_order(columns: frozenset[int]) -> float:
+            ends = (best_order(columns - {j}) + shape(j, sorted(columns - {j})) for j in columns)
+            return max(ends, default=0.0)
+
+        parents = frozenset(range(n_parents))
+        bent = shape(n_parents, [*parents, *range(n_parents + 1, fixed[0])])
+        return best_order(parents | {n_parents}) - best_order(parents) - bent
+
+
+def _negentropy(residuals: np.ndarray, weights: np.ndarray) -> float:
+    """Return what residuals gain in log-likelihood from a histogram over a bell curve."""
+    n_rows = weights.sum()
+    spread = math.sqrt(weights @ residuals**2 / n_rows) or 1.0
+    width = 2 * n_rows ** (-1 / 3)
+    bins = ((residuals / spread).clip(-20, 20) + 20) / width
+    masses = np.bincount(bins.astype(np.intp), weights)
+    masses = masses[masses > 0]
+    return masses @ np.log(masses / (n_rows * width)) + n_rows * math.log(math.tau * math.e) / 2

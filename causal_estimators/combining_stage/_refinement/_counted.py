@@ -1,0 +1,108 @@
+"""Which categorical columns are better explained by tables of counts than by regressions.
+
+A regression's normal density is no probability of a level. Once it is normalised over the levels
+it is, and then the two are likelihoods of the same child.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from ..._dependence._basis import MAX_INDICATORS, is_ranked, level_places, normal_scores
+from ..._dependence._counting import level_masses
+from ..._table import Table
+from ...graph._marks import Marks
+from ._regression_score import NOISE
+from ._table_score import log_evidence
+
+_MAX_CELLS = 100_000
+# In nats. With less evidence either way, columns go with the rest of the table.
+_CLEAR = 5.0
+# With so much for tables, the other families are not asked.
+_DECISIVE = 500.0
+
+
+def choose_counted(table: Table, dag: Marks) -> np.ndarray:
+    """Mark the columns that take tables, from their families in a first graph.
+
+    Columns that it connects pool their evidence. If the two ends of an edge took different forms,
+    the difference would point the arrow.
+    """
+    categorical = table.n_levels > 1
+    edges = [(a, b) for a, b in dag.directed_edges() if categorical[a] and categorical[b]]
+    if not edges:
+        return np.zeros_like(categorical)
+    links = sparse.coo_array((np.ones(len(edges)), np.transpose(edges)), (table.n_columns,) * 2)
+    n_parts, part = connected_components(links, directed=False)
+    lines, evidence = _Lines(table), np.zeros(n_parts)
+    for child in sorted({b for _, b in edges}, key=lambda j: (-len(dag.parents[j]), j)):
+        parents = [a for a in sorted(dag.parents[child]) if categorical[a]]
+        while math.prod(table.n_levels[[child, *parents]].tolist()) > _MAX_CELLS:
+            parents.pop()
+        if parents and evidence[part[child]] < _DECISIVE:
+            evidence[part[child]] += _table_over_regression(table, lines, child, parents)
+    pooled = evidence[part]
+    return categorical & (np.where(abs(pooled) > _CLEAR, pooled, evidence.sum()) > _CLEAR)
+
+
+class _Lines:
+    """The centred entries of each level of each column: its indicators, or its normal score."""
+
+    def __init__(self, table: Table):
+        self.ranked, self.shares = (
+            is_ranked(table),
+            level_masses(table)[:, 1:] / table.weights.sum(),
+        )
+        self.table, self.made = table, dict[tuple[int, bool], np.ndarray]()
+
+    def __call__(self, column: int, by_order: bool) -> np.ndarray:
+        key = column, by_order and self.ranked[column]
+        if key not in self.made:
+            shares = self.shares[column, : self.table.n_levels[column]]
+            if key[1]:
+                places = level_places(self.table, column)
+                entries = normal_scores(np.bincount(places, shares))[places, None]
+            else:
+                entries = np.eye(len(shares), min(len(shares) - 1, MAX_INDICATORS), -1)
+            self.made[key] = entries - shares @ entries
+        return self.made[key]
+
+
+def _table_over_regression(table: Table, lines: _Lines, child: int, parents: list[int]) -> float:
+    """Return the log Bayes factor of a family's table over its best regression."""
+    shape, cells = table.n_levels[parents].tolist(), np.zeros(table.n_rows, dtype=np.intp)
+    for j in (*parents, child):
+        cells *= table.n_levels[j]
+        cells += table.codes[j]
+    n_strata, n_levels = math.prod(shape), int(table.n_levels[child])
+    counts = np.bincount(cells, table.weights, n_strata * n_levels).reshape(n_strata, n_levels)
+    seen = np.flatnonzero(counts.any(axis=1))
+    counts, levels = counts[seen], np.unravel_index(seen, shape)
+    of_table = log_evidence(counts[counts > 0], n_strata * n_levels)
+    of_table -= log_evidence(counts.sum(axis=1), n_strata) - log_evidence(counts.sum()[None], 1)
+    of_table -= log_evidence(counts.sum(axis=0), n_levels)
+    of_regressions = []
+    for by_order in {False, bool(lines.ranked[[child, *parents]].any())}:
+        x = np.hstack([lines(j, by_order)[each] for j, each in zip(parents, levels, strict=True)])
+        of_regressions.append(_regression_bic(counts, x, lines(child, by_order)))
+    return of_table - max(of_regressions)
+
+
+def _regression_bic(counts: np.ndarray, x: np.ndarray, y: np.ndarray) -> float:
+    """Return the BIC that strata with the entries x add, for levels with the entries y."""
+    n_rows = counts.sum()
+    shares = counts / n_rows
+    margin, cross = shares.sum(axis=0), x.T @ shares @ y
+    # Linear discriminants: the same joint normal distribution, seen from the other side.
+    slopes = np.linalg.solve((y.T * margin) @ y + NOISE * np.eye(y.shape[1]), cross.T)
+    within = (x.T * shares.sum(axis=1)) @ x - cross @ slopes + NOISE * np.eye(x.shape[1])
+    means = y @ slopes
+    directions = np.linalg.solve(within, means.T)
+    logits = x @ directions - (means * directions.T).sum(axis=1) / 2
+    odds = np.exp(logits - logits.max(axis=1, keepdims=True)) + 1 / n_rows
+    gain = (counts * np.log(odds / (odds @ margin)[:, None])).sum()
+    return gain - cross.size * math.log(n_rows) / 2

@@ -1,0 +1,122 @@
+"""The numbers that regressions are run on, and a scorer of them under any weights of the rows."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.linalg.lapack import dpotrf, dtrtri
+
+from ..._dependence._basis import FEW_ENTRIES, LINE, MAX_INDICATORS, Basis
+from ..._dependence._products import products
+from ..._table import Table
+from ._bends import Bend
+from ._prior import Prior
+from ._regression_score import NOISE, Regression, rank_grain
+from ._scorer import Scorer
+from ._table_score import make_counts
+
+_MAX_FAMILY_ENTRIES = 1280
+
+
+@dataclass
+class Design:
+    """A complete table, its ``counted`` columns, and the ``bends`` that are on offer.
+
+    A column's *line* is its lead, or else the indicators of its levels but the first. The basis is
+    needed unless every column is counted.
+    """
+
+    table: Table
+    basis: Basis | None
+    counted: np.ndarray
+    prior: Prior
+    bends: Sequence[Bend] = ()
+
+    def __post_init__(self) -> None:
+        table, basis = self.table, self.basis
+        self.has_lead, self.by_rank = np.zeros((2, table.n_columns), dtype=bool)
+        self.width, self.tails = np.maximum(table.n_levels - 1, 0), np.zeros(table.n_columns)
+        # A counted column's line only screens, so its commonest levels will do.
+        most = min(max(FEW_ENTRIES // table.n_columns, 1), MAX_INDICATORS)
+        self.width[self.counted & (self.width > most)] = most
+        self.numbers = np.empty((0, table.n_rows), dtype=np.float32)
+        if basis is not None:
+            is_smooth = np.diff(basis.first_smooth) > 0
+            self.has_lead = is_smooth & (basis.width[:, LINE] == 1) & ~self.counted
+            self.by_rank = (table.n_levels == 0) & ~basis.by_value
+            self.width[self.has_lead] = 1
+            self.tails = np.sqrt(basis.kurtosis[:, LINE] / np.maximum(basis.width[:, LINE], 1))
+            leads = (basis.smooth[first, None] for first in basis.first_smooth[:-1][self.has_lead])
+            self.numbers = np.vstack([self.numbers, *(bend.rows for bend in self.bends), *leads])
+
+    def scorer(self, weights: np.ndarray | None = None, *, screens: bool = True) -> Scorer:
+        """Return a scorer for one thread. Unless it ``screens``, it can only score."""
+        table, numbers = self.table, self.numbers
+        if weights is not None:
+            rows = np.flatnonzero(weights)
+            table = replace(table, values={}, weights=weights).take_rows(rows)
+            numbers = numbers.take(rows, axis=1)
+        counts = make_counts(table, self.counted) if self.counted.any() else None
+        regression = self._regression(table, numbers, screens or self.width[~self.counted].any())
+        chosen, ranks = np.empty(table.n_columns + 1, dtype=np.int32), np.empty(table.n_columns)
+        return Scorer(regression, counts, self.counted, self.prior, chosen, ranks)
+
+    def _regression(self, table: Table, numbers: np.ndarray, is_needed: bool) -> Regression:
+        """Lay out the bends' entries, then the leads, and then the indicators."""
+        n_nodes, n_rows, bends = table.n_columns, float(table.weights.sum()), self.bends
+        of_bends = np.array([len(bend.rows) for bend in bends], dtype=np.int64)
+        first_line, n_indicators = int(of_bends.sum()), self.width * ~self.has_lead
+        start = len(numbers) + n_indicators.cumsum() - n_indicators
+        start[self.has_lead] = np.arange(first_line, len(numbers))
+        gram = np.empty((0, 0))
+        if is_needed:
+            gram = _correlations(products(numbers, table.codes, n_indicators, 1, table.weights))
+            for j in np.flatnonzero(self.width > 1).tolist():
+                _whiten(gram, slice(start[j], start[j] + self.width[j]))
+        offers = sorted(
+            (bend.child, n_nodes + i, bend.parents[0], bend.parents[-1])
+            for i, bend in enumerate(bends)
+        )
+        children, *listed = np.array(offers, dtype=np.int64).reshape(-1, 4).T
+        size = min(len(gram), _MAX_FAMILY_ENTRIES) + MAX_INDICATORS + 2
+        n_lines = len(gram) - first_line
+        return Regression(
+            gram=gram,
+            n_rows=n_rows,
+            start=np.append(start, of_bends.cumsum() - of_bends),
+            width=np.append(self.width, of_bends),
+            tails=np.append(self.tails, [bend.tails for bend in bends]),
+            grain=self.by_rank * rank_grain(n_rows),
+            first_line=first_line,
+            first_bend=np.searchsorted(children, np.arange(n_nodes + 1)),
+            bends=np.ascontiguousarray(np.column_stack(listed)),
+            entries=np.empty(size, dtype=np.int64),
+            n_kept=np.zeros(1, dtype=np.int64),
+            factor=np.empty((size, size)),
+            residuals=np.empty((size, n_lines)),
+            variances=np.empty(n_lines),
+            gains=np.empty(n_lines),
+        )
+
+
+def _correlations(sums: np.ndarray) -> np.ndarray:
+    """Centre and scale products whose first entry is the constant."""
+    means = sums[0, 1:] / sums[0, 0]
+    variances = sums.diagonal()[1:] - means * sums[0, 1:]
+    scales = np.where(variances > NOISE * sums.diagonal()[1:], variances, np.inf) ** -0.5
+    gram = np.multiply.outer(means, -sums[0, 1:])
+    gram += sums[1:, 1:]
+    gram *= scales
+    gram *= scales[:, None]
+    np.fill_diagonal(gram, 1 + NOISE)
+    return gram
+
+
+def _whiten(gram: np.ndarray, block: slice) -> None:
+    """Make a block's entries uncorrelated, in place."""
+    inverse_root = dtrtri(dpotrf(gram[block, block], lower=True)[0], lower=True)[0]
+    gram[block] = inverse_root @ gram[block]
+    gram[:, block] = gram[block].T
+    gram[block, block] = np.eye(len(inverse_root)) * (1 + NOISE)

@@ -1,0 +1,164 @@
+"""Refinement from end to end: choose the forms, search the orders, and fill gaps in between."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._dependence._basis import FEW_ENTRIES, Basis
+from ..._dependence._reading import fit_basis
+from ..._table import MISSING, Table
+from ...graph._equivalence import equivalence_class, extension, extension_order
+from ...graph._marks import Marks
+from .._knowledge import Knowledge
+from ._bends import Bend, BendFinder
+from ._climbing import Climber
+from ._counted import choose_counted
+from ._design import Design
+from ._family_cache import Space, make_space
+from ._imputation import Imputer
+from ._prior import Prior, make_prior
+
+_MAX_MIXED_ENTRIES = 10_000
+_IMPUTATION_ROUNDS = _BENDING_ROUNDS = 2
+
+
+class Tested(NamedTuple):
+    """The tests' graph at the level ``exp(log_alpha)``; it is too dense unless they finished."""
+
+    marks: Marks
+    finished: bool
+    log_alpha: float
+    marginal_log_p: np.ndarray
+
+
+@dataclass(frozen=True)
+class Refined:
+    """The best DAG found, with its order of the nodes and what it was scored on."""
+
+    dag: Marks
+    order: np.ndarray
+    design: Design
+
+
+def why_too_large(table: Table) -> str | None:
+    """Return the refusal of a table whose products would not fit in memory."""
+    categories = table.n_levels[table.n_levels > 1]
+    if not table.values or (categories - 1).sum() + len(table.values) <= _MAX_MIXED_ENTRIES:
+        return None
+    return (
+        f"refine=True takes at most {_MAX_MIXED_ENTRIES:,} terms if a table has continuous "
+        "columns: one for each of those, and one for each category after a column's first. "
+        f"This table has {categories.sum():,} categories in {len(categories):,} columns, and "
+        f"{len(table.values):,} continuous. Group rare categories, or drop columns."
+    )
+
+
+def refine_dag(
+    table: Table,
+    basis: Basis | None,
+    tested: Tested,
+    knowledge: Knowledge,
+    rng: np.random.Generator,
+) -> Refined:
+    """Return the best DAG found that agrees with the knowledge. ``basis`` saves fitting one."""
+    table = _without_idle_columns(table, knowledge)
+    prior = make_prior(table, tested.log_alpha, is_crowded=not tested.finished)
+    search = _OrderSearch(tested, knowledge, prior, rng)
+    dag = extension(tested.marks) if tested.finished else None
+    if MISSING not in table.codes:
+        return search.run(table, basis, dag)
+    imputer = Imputer(table, rng)
+    imputer.draw_numbers([_within_two_steps(tested, j) for j in range(table.n_columns)])
+    for _ in range(_IMPUTATION_ROUNDS):
+        imputer.draw_from(dag or _strongest_parents(tested))
+        refined = search.run(imputer.table, None, dag)
+        dag = refined.dag
+    return refined
+
+
+def _without_idle_columns(table: Table, knowledge: Knowledge) -> Table:
+    """Make the columns that were left out constant and complete, unless an edge needs them."""
+    required = knowledge.required
+    idle = [
+        j
+        for j, original in knowledge.left_out.items()
+        if original is None or not (required[j].any() or required[:, j].any())
+    ]
+    if not idle:
+        return table
+    codes, n_levels = table.codes.copy(), table.n_levels.copy()
+    codes[idle], n_levels[idle] = 0, 1
+    values, scores = (
+        {j: each[j] for j in each if j not in idle} for each in (table.values, table.scores)
+    )
+    return replace(table, codes=codes, n_levels=n_levels, values=values, scores=scores)
+
+
+def _within_two_steps(tested: Tested, node: int) -> list[int]:
+    """Return a node's neighbours and then theirs, the most associated first."""
+    adjacent = tested.marks.adjacent
+    near = adjacent[node].union(*(adjacent[other] for other in adjacent[node])) - {node}
+    return sorted(near, key=lambda j: (j not in adjacent[node], tested.marginal_log_p[node, j], j))
+
+
+def _strongest_parents(tested: Tested) -> Marks:
+    """Return a sparse DAG within a dense skeleton, for a first filling of gaps."""
+    edges = []
+    for node, near in enumerate(tested.marks.adjacent):
+        earlier = sorted((tested.marginal_log_p[node, j], j) for j in near if j < node)
+        edges += [(j, node) for _, j in earlier[:2]]
+    return Marks(len(tested.marks.adjacent), edges)
+
+
+class _OrderSearch(NamedTuple):
+    tested: Tested
+    knowledge: Knowledge
+    prior: Prior
+    rng: np.random.Generator
+
+    def run(self, table: Table, basis: Basis | None, first: Marks | None) -> Refined:
+        """Search a complete table. A ``first`` graph, if any, says which columns take tables."""
+        order, varies = np.array(extension_order(first or self.tested.marks)), table.n_levels > 1
+        if not table.values and table.n_levels.sum() > FEW_ENTRIES:  # Too many for regressions.
+            counted = varies
+        else:
+            counted = choose_counted(table, first) if first else np.zeros_like(varies)
+        if (counted != (table.n_levels != 1)).any():
+            basis = basis or fit_basis(table, most_entries=2**31)
+        tested = self.tested.marks.adjacent if self.tested.finished else [set()] * len(order)
+        space = make_space(self.knowledge, tested, others_too=True)
+        refined = self._climb(Design(table, basis, counted, self.prior), space, order)
+        if not first and (counted := counted | choose_counted(table, refined.dag)).any():
+            refined = self._climb(Design(table, basis, counted, self.prior), space, refined.order)
+        return refined if basis is None else self._bend(refined, basis)
+
+    def _bend(self, straight: Refined, basis: Basis) -> Refined:
+        """Search again with curves and products, among the edges that lines or tests have found.
+
+        A real table bends a little everywhere. Were new edges free, the bends would set the order.
+        """
+        design, refined, tested = straight.design, straight, self.tested
+        finder, offered = BendFinder(basis, design.table.n_levels == 0), dict[tuple, Bend]()
+        near = [a | b for a, b in zip(straight.dag.adjacent, tested.marks.adjacent, strict=True)]
+        for _ in range(_BENDING_ROUNDS):
+            before, offered = offered, finder.offers(refined.dag, near, design.counted)
+            if offered.keys() == before.keys():
+                break
+            favoured = [set(each) for each in (near if tested.finished else straight.dag.adjacent)]
+            for bend in offered.values():
+                favoured[bend.child].update(bend.parents)
+            space = make_space(self.knowledge, favoured, others_too=False)
+            bent = replace(design, bends=list(offered.values()))
+            refined = self._climb(bent, space, refined.order)
+        if refined is straight:
+            return straight
+        is_same = equivalence_class(refined.dag).edges() == equivalence_class(straight.dag).edges()
+        return straight if is_same else refined
+
+    def _climb(self, design: Design, space: Space, order: np.ndarray) -> Refined:
+        climber = Climber(design.scorer(), space, order)
+        climber.explore(self.rng)
+        return Refined(climber.dag, climber.order.nodes, design)

@@ -1,0 +1,68 @@
+"""Search again on halves of the rows, near the best graph."""
+
+from __future__ import annotations
+
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._runtime import Workers
+from ..._table._subsampling import Subsampler
+from ...graph._marks import Marks
+from .._knowledge import Knowledge
+from ._annealing import refine_mag
+from ._climbing import Climber
+from ._family_cache import Space, make_space
+from ._refining import Refined, Tested
+
+_N_SPLITS = 5
+# A half starts from the best order, so a small part of a search's jumps will do.
+_EFFORT = 0.2
+
+
+class _Study(NamedTuple):
+    refined: Refined
+    space: Space
+    knowledge: Knowledge
+    subsampler: Subsampler
+
+
+def search_halves(
+    refined: Refined,
+    tested: Tested,
+    knowledge: Knowledge,
+    rng: np.random.Generator,
+    n_jobs: int | None,
+) -> list[Marks]:
+    """Return each half's DAG, or with hidden causes its ancestral graph.
+
+    A half may use the edges of the best DAG and of the tests. It may also join the parents of a
+    child, which is what it takes to turn their arrows round; but not where bends would set the
+    order, as in ``_refining.py``.
+    """
+    dag, design = refined.dag, refined.design
+    favoured = [set(near) for near in dag.adjacent]
+    for node, near in enumerate(favoured):
+        if not design.bends:
+            near.update(*(dag.parents[child] - {node} for child in dag.children[node]))
+        near.update(tested.marks.adjacent[node] if tested.finished else ())
+    space = make_space(knowledge, favoured, others_too=False)
+    study = _Study(refined, space, knowledge, Subsampler(design.table, range(len(favoured))))
+    seeds = rng.integers(2**31, size=_N_SPLITS).tolist()
+    with Workers(study, n_jobs) as workers:
+        return list(chain(*workers.map(_search_split, seeds)))
+
+
+def _search_split(study: _Study, seed: int) -> list[Marks]:
+    """Split the rows in two, and search each part."""
+    rng, design, knowledge = np.random.default_rng(seed), study.refined.design, study.knowledge
+    half, found = study.subsampler.draw(rng), []
+    for weights in (half, design.table.weights - half):
+        # A PAG's marks rest on weak edges, which a half keeps only if its rows count twice.
+        scorer = design.scorer(weights * (2 if knowledge.hidden else 1), screens=False)
+        climber = Climber(scorer, study.space, study.refined.order)
+        climber.explore(rng, _EFFORT)
+        dag = climber.dag
+        found.append(refine_mag(scorer, dag, knowledge, rng, 1)[0] if knowledge.hidden else dag)
+    return found

@@ -1,0 +1,103 @@
+"""The one score of a family (a column and its parents), which refinement adds up.
+
+Each form of family is one ``_*_score.py``. It gives what the parents add to the log evidence of
+the child, so that forms compare.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._dependence._basis import MAX_INDICATORS
+from ..._runtime import inner
+from ._prior import Prior, edge_cost, rebated_cost
+from ._regression_score import IMPOSSIBLE, Regression, estimate_gains, regression_score
+from ._table_score import Counts, table_score
+
+# A parent is promising if its line pays this share of BIC's penalty. A table may gain much more.
+_PROMISE_OF_LINE, _PROMISE_OF_TABLE = 0.8, 0.5
+# A parent whose line gains this many times its cost is not worth dropping on trial.
+_SAFE = 3
+
+
+class Scorer(NamedTuple):
+    """Columns that are ``counted`` depend on each other by a table, and all else by a regression.
+
+    There are no ``counts`` if no column is counted, and then their code is not compiled.
+    ``chosen`` and ``ranks`` are scratch space.
+    """
+
+    regression: Regression
+    counts: Counts | None
+    counted: np.ndarray
+    prior: Prior
+    chosen: np.ndarray
+    ranks: np.ndarray
+
+
+@inner
+def family_score(scorer: Scorer, child: int, parents: np.ndarray) -> float:
+    """Return the score of the counted parents' table, and what a regression adds to it."""
+    n_counted = 0
+    for parent in parents:
+        scorer.chosen[n_counted] = parent
+        n_counted += scorer.counted[child] and scorer.counted[parent]
+    counted, score = scorer.chosen[:n_counted], 0.0
+    if n_counted < len(parents):
+        score = regression_score(scorer.regression, child, parents)
+        if n_counted and score > IMPOSSIBLE:
+            score -= regression_score(scorer.regression, child, counted)
+    return score + table_score(scorer.counts, child, counted) if n_counted else score
+
+
+@inner
+def log_prior(scorer: Scorer, child: int, parents: np.ndarray) -> float:
+    model, total = scorer.regression, 0.0
+    for parent in parents:
+        n_slopes = model.width[child] * model.width[parent]
+        is_table = scorer.counted[child] and scorer.counted[parent]
+        total -= edge_cost(scorer.prior, child, parent, n_slopes, model.n_rows, is_table)
+    return total
+
+
+@inner
+def list_promising(
+    scorer: Scorer, child: int, parents: np.ndarray, allowed: np.ndarray, out: np.ndarray
+) -> int:
+    """Write the nodes that may be worth adding, best first, and then dropping; count them.
+
+    Lines screen for every form. Without ``allowed`` nodes, the parents alone are written.
+    """
+    model, ranks, n_listed, next_parent = scorer.regression, scorer.ranks, 0, 0
+    n_rows, n_outputs = model.n_rows, min(model.width[child], MAX_INDICATORS)
+    per_slope = math.log(max(n_rows, 2.0)) / 2
+    promise = _PROMISE_OF_TABLE if scorer.counted[child] else _PROMISE_OF_LINE
+    if len(allowed):
+        estimate_gains(model, child, parents)
+    for node in range(len(allowed)):
+        if next_parent < len(parents) and parents[next_parent] == node:
+            next_parent += 1
+        elif allowed[child, node]:
+            start, share = model.start[node] - model.first_line, 0.0
+            for d in range(start, start + model.width[node]):
+                share += model.gains[d]
+            n_slopes = n_outputs * model.width[node]
+            cost = promise * per_slope * n_slopes + rebated_cost(scorer.prior, n_slopes)
+            if n_rows * share > 2 * cost * (1 - share):
+                ranks[node], at = n_rows * share / 2 - cost, n_listed
+                while at and ranks[out[at - 1]] < ranks[node]:
+                    out[at] = out[at - 1]
+                    at -= 1
+                out[at], n_listed = node, n_listed + 1
+    for parent in parents:
+        start, most = model.start[parent] - model.first_line, 0.0
+        if len(allowed) and not scorer.counted[child]:
+            for d in range(start, start + model.width[parent]):
+                most = max(most, model.gains[d])
+        cost = per_slope * n_outputs * model.width[parent] + scorer.prior.cost
+        out[n_listed] = parent
+        n_listed += n_rows * most / (1 + most) / 2 <= _SAFE * cost
+    return n_listed
