@@ -23,13 +23,13 @@ from .samplers import yardstick
 
 
 def compare_searches(title, kind, shapes, n_seeds, peer):
-    rows = []
+    rows, unrefined = [], partial(ours.run, refine=False)  # The peers do not refine either.
     for n_rows, n_columns in shapes:
         runs, errors = [], []
         for seed in range(n_seeds):
             table, dag = make_causal_data(n_rows, n_columns, kind=kind, random_state=seed)
             truth = yardstick.cpdag(dag.adjacency_matrix())
-            runs.append([method(table) for method in (ours.run, peer) if method])
+            runs.append([method(table) for method in (unrefined, peer) if method])
             errors.append([yardstick.shd(run.graph, truth) for run in runs[-1]])
         for i, name in enumerate(["ours", "peer"][: len(runs[0])]):
             shd = [each[i] for each in errors]

@@ -1,6 +1,7 @@
 """The tables of Isozaki's paper, with this package's figures beside the printed ones.
 
-The samples are new ones from the same five networks. The paper's seconds are from another machine.
+Tables 1 to 3 are of ``refine=False``, the paper's algorithm. The samples are new ones from the same
+five networks. The paper's seconds are from another machine.
 """
 
 from __future__ import annotations
@@ -34,12 +35,13 @@ PAPER = {
 }
 VARIANTS = {
     "default": {},
-    "blocker_condition=False": {"blocker_condition": False},
-    "screening alone": {},
-    "k=None": {"k": None},
-    "refine=True": {"refine": True},
-    "as labels": {"categorical_features": "all"},
-    "as labels, refined": {"categorical_features": "all", "refine": True},
+    "min_support=None": {"min_support": None},
+    "refine=False": {"refine": False},
+    "blocker_condition=False": {"refine": False, "blocker_condition": False},
+    "screening alone": {"refine": False},
+    "k=None": {"refine": False, "k": None},
+    "as labels": {"refine": False, "categorical_features": "all"},
+    "as labels, refined": {"min_support": None, "categorical_features": "all"},
     "GSquare": {"ci_test": GSquare()},
 }
 ERRORS = ("EE", "ME", "ED", "MD", "RD")
@@ -74,11 +76,11 @@ def measure(networks, sizes, n_seeds, with_mmhc):
 
 
 def print_paper_tables(results, networks, sizes):
-    default, rows = results.loc["default"], []
+    unrefined, rows = results.loc["refine=False"], []
     for network in networks:
         cells = []
         for n_rows, printed in zip(sizes, PAPER[network][0], strict=False):
-            shd = default.loc[(network, n_rows), "SHD"]
+            shd = unrefined.loc[(network, n_rows), "SHD"]
             theirs = results["SHD"].get(("MMHC", network, n_rows))
             cells.append(f"{shd:.1f}, {f'{shd / theirs:.1f}' if theirs else '-'} ({printed})")
         rows.append([network, *cells])
@@ -87,7 +89,7 @@ def print_paper_tables(results, networks, sizes):
 
     rows = []
     for network in networks:
-        ours, (_, tests, of_mmhc, seconds) = default.loc[network, sizes[-1]], PAPER[network]
+        ours, (_, tests, of_mmhc, seconds) = unrefined.loc[network, sizes[-1]], PAPER[network]
         rows.append([network, round(ours["tests"]), tests, of_mmhc, ours["seconds"], seconds])
     rows.append(["sum", *map(sum, list(zip(*rows, strict=True))[1:])])
     header = ["", "tests", "paper's CS", "paper's MMHC", "seconds", "paper's CS"]
@@ -115,11 +117,11 @@ def print_gaps(networks, n_rows, n_seeds):
         for seed in range(n_seeds):
             table, truth = yardstick.sample(network, n_rows, seed)
             holed = table.mask(np.random.default_rng(seed).random(table.shape) < 0.1)
-            fits = (CombiningStageEstimator().fit(each) for each in (table, holed))
+            fits = (CombiningStageEstimator(refine=False).fit(each) for each in (table, holed))
             errors.append([yardstick.shd(fit.adjacency_matrix_, truth) for fit in fits])
         rows.append([network, *(float(mean(each)) for each in zip(*errors, strict=True))])
     header = ["", "complete", "a tenth of the cells missing"]
-    print_table(f"Mean SHD at {n_rows:,} rows", header, rows)
+    print_table(f"Mean SHD at {n_rows:,} rows, with refine=False", header, rows)
 
 
 def main():

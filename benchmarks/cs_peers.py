@@ -16,7 +16,11 @@ from ._data import network_file
 from .peers import bnlearn, causal_learn, ours, pgmpy, pyagrum, require
 from .samplers import yardstick
 
-OURS = {"default": ours.run, "refine": partial(ours.run, refine=True)}
+OURS = {
+    "default": ours.run,
+    "best graph": partial(ours.run, min_support=None),
+    "unrefined": partial(ours.run, refine=False),
+}
 PEERS = {
     "mmhc": partial(bnlearn.run, algorithm="mmhc"),
     "pc": partial(bnlearn.run, algorithm="pc"),

@@ -33,10 +33,10 @@ def print_interrupts(n_rows, n_columns, delays):
     leaves = make_latent_tree_data(n_rows, n_columns // 4, random_state=0)[0]
     numbers = make_causal_data(n_rows, n_columns, kind="mixed", mean_degree=6, random_state=0)[0]
     cases = {
-        "Combining Stage, GSquare": (CombiningStageEstimator(max_tests=20 * n_rows), leaves),
+        "Combining Stage": (CombiningStageEstimator(refine=False, max_tests=20 * n_rows), leaves),
         "Combining Stage, KernelTest": (CombiningStageEstimator(ci_test=KernelTest()), numbers),
-        "refinement": (CombiningStageEstimator(max_cond_vars=0, refine=True), leaves),
-        "refinement, mixed": (CombiningStageEstimator(max_cond_vars=0, refine=True), numbers),
+        "refinement": (CombiningStageEstimator(max_cond_vars=0), leaves),
+        "refinement, mixed": (CombiningStageEstimator(max_cond_vars=0), numbers),
         "HLC": (HLCEstimator(effort=10), leaves),
     }
     rows, handler = [], signal.signal(signal.SIGINT, signal.default_int_handler)

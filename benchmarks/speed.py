@@ -52,21 +52,21 @@ def first_fits(beside=None):
 
 def networks():
     require("bnlearn")
-    ratios = {False: [], True: []}
+    variants = {"default": {}, "best graph": {"min_support": None}, "unrefined": {"refine": False}}
+    ratios = {variant: [] for variant in variants}
     for name in yardstick.PAPER_NETWORKS:
         runs = []
         for seed in range(5):
             table = yardstick.sample(name, 10_000, seed)[0]
-            fits = ours.run(table), bnlearn.run(table), ours.run(table, refine=True)
+            fits = bnlearn.run(table), *(ours.run(table, **each) for each in variants.values())
             runs.append([fit.seconds for fit in fits])
-        default, mmhc, refined = np.transpose(runs)
-        for refine, seconds in enumerate((default, refined)):
-            ratios[refine].append(median(mmhc / seconds))
+        mmhc, *own = np.transpose(runs)
+        for variant, seconds in zip(variants, own, strict=True):
+            ratios[variant].append(median(mmhc / seconds))
             figures = f"{1000 * median(seconds):.0f} ms against {1000 * median(mmhc):.0f}"
-            label = f"{name}{', refined' * refine}: times faster than MMHC"
-            yield label, figures, ratios[refine][-1]
-    yield "Their geometric mean", None, geometric_mean(ratios[False])
-    yield "The same, refined", None, geometric_mean(ratios[True])
+            yield f"{name}, {variant}: times faster than MMHC", figures, ratios[variant][-1]
+    for variant, each in ratios.items():
+        yield f"Their geometric mean, {variant}", None, geometric_mean(each)
 
 
 def in_turns(first, second, n_turns):
@@ -93,19 +93,15 @@ def within_budget(function, *args):
     return result, " (cut short)" * any(each.category is ConvergenceWarning for each in caught)
 
 
-def wide(level=0.01):
+def wide():
     table, truth = make_causal_data(10_000, 10_000, random_state=0)
-    model = CombiningStageEstimator(level)
+    model = CombiningStageEstimator()
     model.fit(table.iloc[:, :20])
     ((_, seconds), _), cut_short = within_budget(peak_memory, timed, model.fit, table)
     peak = resident_megabytes("VmHWM") * 2**20 / 1e9
     found, true = (len(g.directed_edges + g.undirected_edges) for g in (model.graph_, truth))
     figures = f"{seconds:.0f} s{cut_short}, {found:,} edges for {true:,}"
-    yield f"10,000 by 10,000, level {level}: GB of the process", figures, peak
-
-
-def wide_strict():
-    yield from wide(level=0.0001)
+    yield "10,000 by 10,000: GB of the process", figures, peak
 
 
 def thousand():
@@ -164,7 +160,6 @@ PARTS = {
         reading,
         thousand,
         wide,
-        wide_strict,
         raw_coil,
         gaps,
         trees,

@@ -51,7 +51,7 @@ def _latents(
 def _network() -> None:
     table, dag = make_health_survey(random_state=0)
     print(f"Combining Stage on {len(table):,} rows of a simulated survey\n", flush=True)
-    model = CombiningStageEstimator(refine=True).fit(table)
+    model = CombiningStageEstimator().fit(table)
     _print_beside(_edges(dag.to_cpdag()), _edges(model.graph_))
     distance = structural_hamming_distance(dag, model.graph_)
     print(f"\n  Structural Hamming distance: {distance}, after {model.n_ci_tests_} tests.")

@@ -24,7 +24,7 @@ def main() -> None:
     survey = make_health_survey(random_state=0)[0][:400]
     curves = numbers.assign(bent=numbers.iloc[:, 0] ** 2 + numbers.iloc[:, 1] / 4)
     fits = [
-        (CombiningStageEstimator(refine=True, hidden_confounders=hidden), table)
+        (CombiningStageEstimator(hidden_confounders=hidden), table)
         for table in (labels, labels.astype(str), numbers, curves, survey)
         for hidden in (False, True)
     ]

@@ -31,7 +31,12 @@ def survey(n_rows=300, seed=0):
 def learnt(model):
     """What a fit found, free of names and labels."""
     if isinstance(model, CombiningStageEstimator):
-        return {"graph": model.adjacency_matrix_.tolist(), "tests": model.n_ci_tests_}
+        shares = model.edges_.drop(columns=["a", "b", "edge"]).dropna().to_numpy().tolist()
+        return {
+            "graph": model.adjacency_matrix_.tolist(),
+            "tests": model.n_ci_tests_,
+            "shares": shares,
+        }
     return {
         "states": list(model.tree_.n_states.values()),
         "parameters": model.n_parameters_,

@@ -71,9 +71,9 @@ def test_every_script_starts(script, run):
 
 def test_the_papers_table_has_the_errors_of_a_fit_and_their_kinds_add_up(run, yardstick):
     table, truth = yardstick.sample("insurance", 1000, 0)
-    model = CombiningStageEstimator(refine=True).fit(table)
+    model = CombiningStageEstimator().fit(table)
     _, _, totals, kinds, _ = map(cells, tables(run("cs_paper", "--smoke")))
-    assert int(totals["refine=True"][0]) == yardstick.shd(model.adjacency_matrix_, truth)
+    assert int(totals["default"][0]) == yardstick.shd(model.adjacency_matrix_, truth)
     for variant, counts in kinds.items():
         assert sum(map(int, counts)) == int(totals[variant][0])
 

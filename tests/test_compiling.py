@@ -156,7 +156,7 @@ from causal_estimators.datasets import make_causal_data
 _Files.load_overload = lambda self, *_: print(self._name)
 for kind in ("categorical", "mixed"):
     table = make_causal_data(500, 7, kind=kind, random_state=1)[0]
-    for model in (CombiningStageEstimator(refine=True), HLCEstimator(effort=0)):
+    for model in (CombiningStageEstimator(), HLCEstimator(effort=0)):
         model.fit(table).score(table)
 """
 

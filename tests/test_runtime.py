@@ -164,7 +164,7 @@ def test_a_dask_worker_that_is_killed_during_a_fit_changes_nothing(client, tmp_p
 
 @pytest.mark.compiled
 def test_fits_in_several_threads_do_not_disturb_each_other():
-    makers = [CombiningStageEstimator, partial(CombiningStageEstimator, refine=True), quick_tree]
+    makers = [CombiningStageEstimator, partial(CombiningStageEstimator, refine=False), quick_tree]
     jobs = [(make, survey(2000, seed)) for seed in range(5) for make in makers]
 
     def fit(job):

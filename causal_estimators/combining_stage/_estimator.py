@@ -246,9 +246,10 @@ class CombiningStageEstimator(SelectorMixin, EffectQueries):
         self.adjacency_matrix_ = self.graph_.adjacency_matrix()
         self.n_ci_tests_, self.n_ci_tests_skipped_ = tester.n_tests, tester.n_skipped
         self._evidence = found.evidence
-        required = {(min(edge), max(edge)) for edge in edges_of(search.knowledge.required)}
+        knowledge = search.knowledge
+        required = {(min(edge), max(edge)) for edge in edges_of(knowledge.required)}
         self._grounds = Grounds(
-            found.reasons, required, search.knowledge.left_out, tester.short_of_rows
+            found.reasons, required, knowledge.left_out, tester.short_of_rows, knowledge.functions
         )
         self._timing = Timing.read(names, self.tiers, self.forbidden_edges)
         return found.log_p_with_last

@@ -19,7 +19,8 @@ class Knowledge:
     ``left_out`` has the columns that stay out of the search: it maps a copy to its original, and
     a constant column to None. If common causes may be ``hidden``, a pair that is forbidden both
     ways may still be joined, unless one of them is ``randomized``. ``sources`` maps each column
-    that groups the levels of another to that one, which is its only cause.
+    that groups the levels of another to that one, which is its only cause. ``functions`` lists
+    those of the copies that are only functions of their original, such as its bands.
     """
 
     required: np.ndarray
@@ -28,6 +29,7 @@ class Knowledge:
     hidden: bool = False
     sources: dict[int, int] = field(default_factory=dict)
     randomized: list[int] = field(default_factory=list)
+    functions: list[int] = field(default_factory=list)
 
     def take(self, columns: np.ndarray) -> Knowledge:
         node = np.argsort(columns).tolist()
@@ -37,8 +39,8 @@ class Knowledge:
             for m in (self.required, self.forbidden)
         )
         sources = {node[a]: node[b] for a, b in self.sources.items()}
-        randomized = [node[j] for j in self.randomized]
-        return Knowledge(required, forbidden, left_out, self.hidden, sources, randomized)
+        randomized, functions = ([node[j] for j in js] for js in (self.randomized, self.functions))
+        return Knowledge(required, forbidden, left_out, self.hidden, sources, randomized, functions)
 
     @property
     def allowed(self) -> np.ndarray:

@@ -145,4 +145,5 @@ def _with_functions(table: Table, knowledge: Knowledge) -> Knowledge:
             left_out[derived] = original
         elif not knowledge.forbidden[original, derived]:
             sources[derived] = original
-    return replace(knowledge, left_out=left_out, sources=sources)
+    functions = sorted(j for j, _ in left_out.items() - knowledge.left_out.items())
+    return replace(knowledge, left_out=left_out, sources=sources, functions=functions)

@@ -57,7 +57,7 @@ def test_seven_wide_conditioning_columns_take_little_memory():
 def test_a_search_gives_the_graph_of_the_same_test_of_ours():
     table, _ = make_causal_data(1000, 5, kind="gaussian", random_state=0)
     theirs = CombiningStageEstimator(ci_test=PgmpyTest("fisher_z"), n_jobs=2).fit(table)
-    assert theirs.graph_ == CombiningStageEstimator().fit(table).graph_
+    assert theirs.graph_ == CombiningStageEstimator(refine=False).fit(table).graph_
     assert theirs.adjacency_matrix_.any()
 
 

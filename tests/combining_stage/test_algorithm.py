@@ -155,19 +155,18 @@ def test_columns_that_determine_one_another_do_not_both_lose_an_edge(seed, n_oth
 @pytest.mark.filterwarnings("ignore:Constant or empty", "ignore:Some columns are copies")
 def test_sampled_networks_come_back_with_fewer_errors_than_the_peers_make(yardstick):
     samples = [yardstick.sample(name, 5000, 0) for name in NETWORKS]
-    default, refined = (
-        sum(
-            yardstick.shd(CombiningStageEstimator(refine=refine).fit(X).adjacency_matrix_, truth)
-            for X, truth in samples
-        )
-        for refine in (False, True)
+    unrefined, refined = (
+        sum(yardstick.shd(model.fit(X).adjacency_matrix_, truth) for X, truth in samples)
+        for model in (CombiningStageEstimator(refine=False), CombiningStageEstimator())
     )
-    assert default < 200  # MMHC's mean is 224.
+    assert unrefined < 200  # MMHC's mean is 224.
     assert refined < 146  # The mean of the best peer on each network.
 
 
 @pytest.mark.compiled
-@pytest.mark.parametrize("settings", [{}, {"refine": True}, {"hidden_confounders": True}], ids=str)
+@pytest.mark.parametrize(
+    "settings", [{}, {"refine": False}, {"refine": False, "hidden_confounders": True}], ids=str
+)
 def test_a_table_too_wide_for_one_block_of_pairs_gives_the_same_answers(settings, monkeypatch):
     table = make_causal_data(1000, 20, mean_degree=3, random_state=0)[0]
 
@@ -186,7 +185,8 @@ def test_a_tenth_of_the_cells_missing_costs_alarm_few_errors(yardstick):
     for seed in range(3):
         table, truth = yardstick.sample("alarm", 10_000, seed)
         gaps = table.mask(np.random.default_rng(seed).random(table.shape) < 0.1)
-        whole, holed = (CombiningStageEstimator().fit(X).adjacency_matrix_ for X in (table, gaps))
+        model = CombiningStageEstimator(refine=False)
+        whole, holed = (model.fit(X).adjacency_matrix_ for X in (table, gaps))
         losses.append(yardstick.shd(holed, truth) - yardstick.shd(whole, truth))
     assert np.mean(losses) <= 5
 
@@ -195,6 +195,7 @@ def test_a_tenth_of_the_cells_missing_costs_alarm_few_errors(yardstick):
 @pytest.mark.parametrize("seed", range(3))
 def test_the_blocker_condition_leaves_few_more_chance_edges_on_wide_gaussian_tables(seed):
     table, dag = make_causal_data(2000, 120, kind="gaussian", random_state=seed)
-    graphs = (CombiningStageEstimator(blocker_condition=b).fit(table).graph_ for b in (True, False))
+    model = CombiningStageEstimator(0.01, refine=False)
+    graphs = (model.set_params(blocker_condition=b).fit(table).graph_ for b in (True, False))
     pruned, plain = (structural_errors(dag, graph)["extra_edges"] for graph in graphs)
     assert pruned <= plain + 4

@@ -17,7 +17,7 @@ pytestmark = pytest.mark.compiled
 
 
 def refined(**settings):
-    return CombiningStageEstimator(hidden_confounders=True, refine=True, **settings)
+    return CombiningStageEstimator(hidden_confounders=True, min_support=None, **settings)
 
 
 def linear_table(dag, n_columns, n_rows, seed=0):

@@ -26,6 +26,8 @@ KINDS = ["categorical", "gaussian", "mixed"]
         {"max_cond_vars": True},
         {"max_tests": -5},
         {"refine": "yes"},
+        {"min_support": 70},
+        {"min_support": True},
         {"blocker_condition": None},
         {"n_jobs": 0},
         {"categorical_features": "some"},
@@ -37,7 +39,7 @@ def test_a_bad_parameter_is_named(setting):
         CombiningStageEstimator(**setting).fit([[0, 1], [1, 0]])
 
 
-@pytest.mark.parametrize("name", ["separating_sets_", "to_pgmpy", "get_support"])
+@pytest.mark.parametrize("name", ["separating_sets_", "edges_", "to_pgmpy", "get_support"])
 def test_an_unfitted_estimator_says_so(name):
     with pytest.raises(NotFittedError):
         getattr(CombiningStageEstimator(), name)()

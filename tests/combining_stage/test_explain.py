@@ -10,6 +10,8 @@ from causal_estimators.ci_tests import GSquare
 from causal_estimators.datasets import make_causal_data
 from tests.combining_stage.oracles import fit_oracle
 
+LEFT_OPEN = ("class", "ambiguous", "conflict", "unreliable", "unsupported", "unconfirmed")
+
 
 def check_every_pair(model, table):
     arrows, lines = set(model.graph_.directed_edges), set(model.graph_.undirected_edges)
@@ -19,12 +21,10 @@ def check_every_pair(model, table):
         marks = {"->": pair in arrows, "<-": pair[::-1] in arrows, "--": pair in lines}
         assert why.edge == next((mark for mark in marks if marks[mark]), None)
         assert (why.orientation is None) == (why.edge is None)
-        assert (why.orientation in ("class", "ambiguous", "conflict", "unreliable")) == (
-            why.edge == "--"
-        )
+        assert (why.orientation in LEFT_OPEN) == (why.edge == "--")
         alone = GSquare().p_value(table[why.a], table[why.b], table[list(why.conditioning_set)])
         assert why.p_value == pytest.approx(alone, rel=1e-6)
-        assert (why.p_value > 0.01) == (why.reason in ("separated", "added"))
+        assert (why.p_value > 0.01) == (why.reason in ("separated", "added", "unsupported"))
         if why.reason == "separated":
             assert why.conditioning_set == model.separating_sets_[frozenset(pair)]
         if why.orientation == "v-structure":
@@ -81,6 +81,14 @@ def test_columns_left_aside_are_explained_under_their_own_names():
         model = CombiningStageEstimator().fit(table)
     assert "'x0 {copy}' is a copy of 'x0'" in model.explain("x0", "x0 {copy}").text
     assert """'é "$1", <#>' is constant""" in model.explain("x1", 'é "$1", <#>').text
+
+
+def test_a_band_of_a_number_is_called_its_function_and_no_copy():
+    table = make_causal_data(300, 3, kind="gaussian", random_state=0)[0]
+    with pytest.warns(UserWarning, match="band"):
+        model = CombiningStageEstimator().fit(table.assign(band=pd.cut(table["x0"], 4)))
+    for each in (model, pickle.loads(pickle.dumps(model))):
+        assert "'band' is a function of 'x0'" in each.explain("x1", "band").text
 
 
 @pytest.mark.parametrize(("pair", "message"), [("az", "no column named 'z'"), ("aa", "twice")])

@@ -86,7 +86,8 @@ def test_every_simulated_family_is_recovered_and_refinement_helps(simulations, y
         for seed in (20, 21):
             table, dag = simulations.simulate(family, 3000, seed)
             for refine in (0, 1):
-                found = CombiningStageEstimator(refine=bool(refine)).fit(table).adjacency_matrix_
+                model = CombiningStageEstimator(refine=bool(refine), min_support=None)
+                found = model.fit(table).adjacency_matrix_
                 errors[i, refine] += yardstick.shd(found, yardstick.cpdag(dag)) / 2
     assert errors[:, 0].sum() <= 40  # Tetrad's PC-Max makes about 45, and its best method 15.
     assert errors[:, 1].sum() <= 12
@@ -95,7 +96,7 @@ def test_every_simulated_family_is_recovered_and_refinement_helps(simulations, y
 @pytest.mark.parametrize("seed", range(3))
 def test_the_survey_is_recovered_with_its_effect(seed):
     table, dag = make_health_survey(random_state=seed)
-    model = CombiningStageEstimator(refine=True).fit(table)
+    model = CombiningStageEstimator().fit(table)
     assert model.graph_ == dag == dag.to_cpdag()
     assert model.effect("smoker", "blood_pressure")["effect"].item() == pytest.approx(8, abs=1.5)
 
@@ -140,7 +141,8 @@ def test_an_effect_allows_for_a_curved_confounder_and_is_an_average_slope():
         z, noise = rng.normal(size=(2, 1000))
         x = z**2 / 2 + rng.exponential(size=1000)
         table = pd.DataFrame({"z": z, "x": x, "y": 6 * np.sqrt(1 + x) + z**2 + noise})
-        row = CombiningStageEstimator().fit(table).effect("x", "y", adjust_for=["z"]).iloc[0]
+        model = CombiningStageEstimator(refine=False).fit(table)
+        row = model.effect("x", "y", adjust_for=["z"]).iloc[0]
         truth = np.mean(3 / np.sqrt(1 + x))  # A straight line has about 1.65, against 2.
         assert row["effect"] == pytest.approx(truth, abs=0.3)
         covered.append(row["lower"] < truth < row["upper"])

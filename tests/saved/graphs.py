@@ -7,13 +7,15 @@ from tests.saved.tables import array, labels, mixed, numbers, survey, untidy
 
 
 def graph(**settings):
-    return CombiningStageEstimator(**settings)
+    """The tests' graph or, if refined, the single best one."""
+    return CombiningStageEstimator(**{"refine": False, "min_support": None, **settings})
 
 
 def cases():
     tiers = [["a", "b"], ["c"]]
     known = {"required_edges": [("a", "b")], "forbidden_edges": [("a", "c"), ("c", "a")]}
     chain = [("a", "c"), ("b", "c"), ("c", "d")]
+    experiment = {"hidden_confounders": True, "randomized": ["a"]}
     return {
         "graph": (1, mixed, graph(ci_test=ci_tests.ConditionalGaussian(), tiers=tiers)),
         "graph_mixed": (1, mixed, graph()),
@@ -32,6 +34,8 @@ def cases():
         "graph_hidden": (2, mixed, graph(hidden_confounders=True, tiers=tiers)),
         "graph_hidden_refined": (2, numbers, graph(hidden_confounders=True, refine=True)),
         "graph_real": (2, survey, graph(refine=True)),
+        "graph_supported": (3, survey, CombiningStageEstimator()),
+        "graph_randomized": (3, mixed, CombiningStageEstimator(**experiment)),
     }
 
 
@@ -39,3 +43,7 @@ def add_answers(model, X, y, text, numbers):
     text += [repr(model.graph_), model.adjacency_matrix_.tolist(), model.n_ci_tests_]
     text += [sorted([*sorted(pair), *given] for pair, given in model.separating_sets_.items())]
     text += [model.explain(a, b).text for a, b in combinations(model.graph_.nodes, 2)]
+    if model.min_support is not None:
+        shares = model.edges_.select_dtypes(float)
+        text += [model.edges_.drop(columns=shares.columns).to_numpy().tolist()]
+        numbers += [shares, model.significance_level_]

@@ -155,7 +155,7 @@ def test_the_hash_seed_changes_nothing():
     script = (
         "from tests.estimators import *;"
         "table = survey(seed=1).map('low mid high'.split().__getitem__);"
-        "print(CombiningStageEstimator(0.3, refine=True).fit(table).graph_);"
+        "print(CombiningStageEstimator(0.3).fit(table).edges_.to_csv());"
         "print(quick_tree().fit(table).history_)"
     )
     outputs = {

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..._runtime import public
@@ -83,7 +84,7 @@ _GROUNDS = {
     "unsupported": "They test as independent {test}. Refinement's best graph joins them, but "
     "neither the resamples nor a test given the other causes bear that out.",
     "constant": "{left_out} is constant, empty or an identifier, so it was left out of the search.",
-    "copy": "{left_out} is a copy or a function of {original}, which took its place in the search.",
+    "copy": "{left_out} is a {kind} of {original}, which took its place in the search.",
 }
 
 
@@ -146,14 +147,15 @@ class Grounds(Part):
     """What a fit knew besides its tests, by column number.
 
     The pairs in ``reasons`` and ``required`` have the lower number first, except that a PAG's
-    ``reasons[a, b]`` is that of the mark at b. ``left_out`` is as in ``Knowledge``, and
-    ``short_of_rows`` as in ``Tester``.
+    ``reasons[a, b]`` is that of the mark at b. ``left_out`` and ``functions`` are as in
+    ``Knowledge``, and ``short_of_rows`` as in ``Tester``.
     """
 
     reasons: dict[tuple[int, int], Reason]
     required: set[tuple[int, int]]
     left_out: dict[int, int | None]
     short_of_rows: dict[tuple[int, int], tuple[int, ...]]
+    functions: Sequence[int] = ()
 
 
 def written_edge(graph: PDAG | PAG, i: int, j: int) -> str | None:
@@ -214,6 +216,7 @@ def explain(
             quoted[left_out[0]],
         )
         details["original"] = "" if original is None else quoted[original]
+        details["kind"] = "function" if left_out[0] in grounds.functions else "copy"
     else:
         reason = "forbidden"
 
