@@ -54,7 +54,9 @@ def recover(seed, n_rows, n_latents, n_leaves, n_states):
         n_rows, n_latents, n_leaves=n_leaves, n_states=n_states, random_state=seed
     )
     found = HLCEstimator(measurement="table", random_state=seed).fit(table)
-    true = HLCEstimator(structure, n_states=sizes, random_state=seed).fit(table)
+    true = HLCEstimator(structure, n_states=sizes, measurement="table", random_state=seed).fit(
+        table
+    )
     exact = same_topology(structure, found.tree_.structure)
     gain = found.bic_score_ - true.bic_score_
     return [table.shape[1], n_latents, n_states, "yes" if exact else "no", f"{gain:.1f}"]
