@@ -251,7 +251,7 @@ class CombiningStageEstimator(SelectorMixin, EffectQueries):
         self._grounds = Grounds(
             found.reasons, required, knowledge.left_out, tester.short_of_rows, knowledge.functions
         )
-        self._timing = Timing.read(names, self.tiers, self.forbidden_edges)
+        self._timing = Timing.read(names, self.tiers, self.forbidden_edges, self.randomized)
         return found.log_p_with_last
 
     def _select_features(self, log_p: np.ndarray) -> np.ndarray:

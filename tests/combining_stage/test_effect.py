@@ -62,7 +62,7 @@ def test_intervals_cover_the_truth_without_being_too_wide(simulate, truth):
 
 def test_an_unidentified_effect_is_among_the_rows():
     table = linear(np.random.default_rng(0), 40_000)
-    frame = CombiningStageEstimator().fit(table).effect("x", "y")
+    frame = CombiningStageEstimator(refine=False).fit(table).effect("x", "y")
     effects = dict(zip(frame["adjustment"], frame["effect"], strict=True))
     expected = {(): 1.5, ("z",): 0.5, ("y",): 0, ("z", "y"): 0}
     assert effects == pytest.approx(expected, abs=0.04)
@@ -123,7 +123,8 @@ def faint_mediator(seed, n=600):
 @pytest.mark.filterwarnings("ignore:Not adjusted")
 @pytest.mark.parametrize("tiers", [[["age", "t"], ["m"], ["y"]], [["age", "t", "m"], ["y"]], None])
 def test_a_mediator_too_faint_to_find_is_not_adjusted_for(tiers):
-    models = (CombiningStageEstimator(tiers=tiers).fit(faint_mediator(seed)) for seed in range(30))
+    model = CombiningStageEstimator(tiers=tiers, refine=False)
+    models = (model.fit(faint_mediator(seed)) for seed in range(30))
     # An edge between t and m that is found may stay undirected; the first row has t -> m.
     rows = pd.concat(model.effect("t", "y")[:1] for model in models)
     assert not any("m" in each for each in rows["adjustment"])

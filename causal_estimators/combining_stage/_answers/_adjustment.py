@@ -21,6 +21,11 @@ from ...graph._paths import (
 )
 
 _MAX_ADJUSTMENTS = 1024
+# The verdicts that need no rows, and so have no interval.
+READ_OFF = {
+    **dict.fromkeys(("parent", "possible parent", "other parent", "no possible path"), 0.0),
+    **dict.fromkeys(("open", "invisible", "back door"), math.nan),
+}
 
 
 class Adjustment(NamedTuple):
@@ -29,6 +34,7 @@ class Adjustment(NamedTuple):
     ``needed`` is a valid set. It stays valid with any of ``extra``, which guard against an edge
     that was missed and narrow the interval. ``doubtful`` columns would do the same, but the cause
     may affect them by an edge too weak to find. ``peers`` are those of them in the cause's tier.
+    The cause may reach the ``affected`` ones by the graph's own edges.
     """
 
     verdict: str
@@ -37,31 +43,38 @@ class Adjustment(NamedTuple):
     doubtful: tuple[int, ...] = ()
     peers: tuple[int, ...] = ()
     via: int | None = None
+    affected: frozenset[int] = frozenset()
     support: float = math.nan
 
 
 @dataclass(frozen=True)
 class Timing(Part):
-    """What the user said of the order of events: each column's tier, and the forbidden arrows."""
+    """What the user said of the order of events: tiers, forbidden arrows and random columns."""
 
     tier: dict[int, int]
     forbidden: set[tuple[int, int]]
+    randomized: set[int]
 
     @classmethod
-    def read(cls, names: Sequence[str], tiers: Any, forbidden_edges: Any) -> Timing:
+    def read(
+        cls, names: Sequence[str], tiers: Any, forbidden_edges: Any, randomized: Any = None
+    ) -> Timing:
         index = {name: j for j, name in enumerate(names)}
-        tiers, edges = (() if each is None else each for each in (tiers, forbidden_edges))
+        given = tiers, forbidden_edges, randomized
+        tiers, edges, assigned = (() if each is None else each for each in given)
         return cls(
             {index[name]: i for i, tier in enumerate(tiers) for name in tier if name in index},
             {(index[a], index[b]) for a, b in edges if a in index and b in index},
+            {index[name] for name in assigned if name in index},
         )
 
     def around(self, cause: int) -> tuple[set[int], set[int], set[int]]:
         """Return the columns that may not follow the cause, those beside it, and those after it."""
         own = self.tier.get(cause)
         steps = {} if own is None else {j: tier - own for j, tier in self.tier.items()}
+        barred = {b for a, b in self.forbidden if a == cause} | self.randomized - {cause}
         return (
-            {j for j in steps if steps[j] < 0} | {b for a, b in self.forbidden if a == cause},
+            {j for j in steps if steps[j] < 0} | barred,
             {j for j in steps if steps[j] == 0},
             {j for j in steps if steps[j] > 0},
         )
@@ -96,8 +109,9 @@ def _given_parents(
     near -= affected | {outcome, *parents}
     doubtful = near - before - ancestors(marks, earlier - affected)
     sets = parents, near - doubtful, doubtful, doubtful & beside
+    needed, extra, unsure, peers = (tuple(sorted(each)) for each in sets)
     verdict = "adjusted" if outcome in reached else "no path"
-    return Adjustment(verdict, *(tuple(sorted(each)) for each in sets))  # type: ignore[arg-type]
+    return Adjustment(verdict, needed, extra, unsure, peers, affected=frozenset(affected))
 
 
 def parent_sets(marks: Marks, node: int) -> list[list[int]]:
@@ -127,8 +141,13 @@ def parent_sets(marks: Marks, node: int) -> list[list[int]]:
     return [sorted(chosen) for chosen in acyclic or sets]
 
 
-def adjust_in_pag(pag: Marks, cause: int, outcome: int, timing: Timing) -> Adjustment:
-    """Apply the generalised adjustment criterion (Perković et al. 2018)."""
+def adjust_in_pag(
+    pag: Marks, cause: int, outcome: int, timing: Timing, known: Sequence[tuple[int, ...]] = ()
+) -> Adjustment:
+    """Apply the generalised adjustment criterion (Perković et al. 2018).
+
+    The first of the ``known`` sets that is valid here too is preferred to a new one.
+    """
     before = ancestors(pag, [cause])
     affected = reach([cause], lambda node: possible_children(pag, node) - before)
     if outcome not in affected:
@@ -154,7 +173,9 @@ def adjust_in_pag(pag: Marks, cause: int, outcome: int, timing: Timing) -> Adjus
     for node in sorted(chosen - (near & unaffected)):
         if separated(back_doors, cause, outcome, chosen - {node}):
             chosen.remove(node)
-    return Adjustment("identified", tuple(sorted(chosen)))
+    safe = chosen | (unaffected - forbidden - later)
+    valid = (s for s in known if safe.issuperset(s) and separated(back_doors, cause, outcome, s))
+    return Adjustment("identified", next(valid, tuple(sorted(chosen))))
 
 
 def _is_visible(pag: Marks, a: int, b: int) -> bool:

@@ -11,10 +11,11 @@ from sklearn.utils.validation import check_is_fitted
 from ..._base import TableEstimator, check_between
 from ..._table import Table, listed, place_rows
 from ...graph import PAG
-from ._adjustment import Timing, adjust_in_pag, adjust_in_pdag
+from ._adjustment import Adjustment, Timing
 from ._effects._frame import Effect, read_adjustment
 from ._effects._question import is_quantity
 from ._explanation import Explanation
+from ._support import supported_answers
 
 _AMONG = "auto", "all", "treated", "overlap"
 
@@ -85,10 +86,11 @@ class EffectQueries(TableEstimator):
         effect = Effect(table, self._schema, i, j, among)
         if adjust_for is not None:
             premise, sets = "given", [read_adjustment(adjust_for, table, self._schema, i, j)]
-        elif isinstance(self.graph_, PAG):
-            premise, sets = "pag", [adjust_in_pag(self.graph_._marks, i, j, self._timing)]
+        elif i in self._timing.randomized:
+            premise, sets = "randomized", [Adjustment("randomized", support=1.0)]
         else:
-            premise, sets = "pdag", adjust_in_pdag(self.graph_._marks, i, j, self._timing)
+            premise = "pag" if isinstance(self.graph_, PAG) else "pdag"
+            sets = supported_answers(self.graph_, i, j, self._timing)
         return effect.frame(sets, confidence_level, premise, self.explain(cause, outcome).text)
 
     def _rows(self, X: Any, y: Any, sample_weight: Any, pair: list[int]) -> Table:

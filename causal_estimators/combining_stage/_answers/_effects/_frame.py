@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import stats
 
 from ...._table import MISSING, Schema, Table, listed, warn
-from .._adjustment import Adjustment
+from .._adjustment import READ_OFF, Adjustment
 from ._contrasts import MOST_UNMATCHED, Contrast, unidentified
 from ._question import Estimate, Question
 from ._rows import MOST_LEVELS
@@ -29,11 +29,13 @@ _NOTES = {
     "adjusted": "",
     "given": "The adjustment is the one given; the graph was not consulted.",
     "no path": "The graph has no directed path from {cause} to {outcome}, so it expects zero.",
+    "unsure path": "Only some of the resampled graphs have a directed path from {cause} to "
+    "{outcome}. The others expect zero.",
     "parent": "Zero is not an estimate: it rests on the one arrow {outcome} -> {cause}. {why}",
     "possible parent": "Zero is not an estimate: this row takes the undirected edge to be "
     "{outcome} -> {cause}, and the data do not say that it is.",
     "other parent": "Zero is not an estimate: it rests on the arrow {outcome} -> {cause}, which "
-    "some of the resampled graphs have.",
+    "the graph does not show as settled.",
     "randomized": "{cause} was assigned at random, so nothing is adjusted for.",
     "identified": "The graph identifies the effect by adjustment, even with hidden causes.",
     "no possible path": "Zero is not an estimate: the graph allows no directed path from {cause} "
@@ -44,11 +46,6 @@ _NOTES = {
     "a hidden common cause of the two as well.",
     "back door": "Not identified: no set of columns blocks every path from {cause} to {outcome} "
     "that is not causal.",
-}
-# The verdicts that need no rows, and so have no interval.
-_FIGURES = {
-    **dict.fromkeys(("parent", "possible parent", "other parent", "no possible path"), 0.0),
-    **dict.fromkeys(("open", "invisible", "back door"), np.nan),
 }
 _PREMISES = {
     "pdag": "The graph is right, and no common cause is missing from the table.",
@@ -98,7 +95,7 @@ class Effect:
         question, rows = self.question, []
         for adjustment in adjustments:
             notes = [self._note(adjustment, why)]
-            if adjustment.verdict in _FIGURES:
+            if adjustment.verdict in READ_OFF:
                 columns, estimate = list(adjustment.needed), self._read_off(adjustment.verdict)
             else:
                 columns, estimate = self._adjust(adjustment, notes)
@@ -122,7 +119,7 @@ class Effect:
 
     def _read_off(self, verdict: str) -> Estimate:
         blank = unidentified(len(self.question.outcomes), self.question.among, unmatched=0.0)
-        found = blank._replace(effect=np.full_like(blank.effect, _FIGURES[verdict]))
+        found = blank._replace(effect=np.full_like(blank.effect, READ_OFF[verdict]))
         return Estimate([found] * len(self.question.compared), np.nan, [])
 
     def _note(self, adjustment: Adjustment, why: str) -> str:
