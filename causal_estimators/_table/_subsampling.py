@@ -19,11 +19,7 @@ class Subsampler:
     """
 
     def __init__(self, table: Table, columns: Iterable[int]):
-        directions, keys = np.random.default_rng(0).normal(size=table.n_columns), np.zeros(1)
-        for j, direction in zip(columns, directions, strict=True):
-            cells = _in_unit_range(table.values[j]) if j in table.values else table.codes[j]
-            keys = keys + direction * cells
-        self.rows, self.weights = np.argsort(keys), table.weights
+        self.rows, self.weights = np.argsort(_row_keys(table, columns)), table.weights
         total = table.weights.sum()
         self.n_units = int(np.clip(round(total), 2, max(_MOST_UNITS, table.n_rows)))
         self.unit = total / self.n_units
@@ -38,7 +34,32 @@ class Subsampler:
         return weights.clip(0, self.weights)
 
 
-def _in_unit_range(values: np.ndarray) -> np.ndarray:
-    """Return numbers from 0 to 1 whatever their units, and -1 for gaps."""
+def _row_keys(table: Table, columns: Iterable[int]) -> np.ndarray:
+    """Return a number for each distinct row, whatever the spelling, units or signs of its cells."""
+    directions = np.random.default_rng(0).normal(size=table.n_columns)
+    weights, total = table.weights, table.weights.sum()
+    keys, company, labelled = np.zeros(table.n_rows), np.zeros(table.n_rows), []
+    for j, direction in zip(columns, directions, strict=True):
+        if j in table.values:
+            cells = _in_unit_range(table.values[j], weights)
+            keys += direction * cells
+        else:
+            masses = np.bincount(table.codes[j] + 1, weights)
+            cells = (masses / total)[table.codes[j] + 1]
+            labelled.append((j, direction, masses))
+        company += abs(direction) * cells**2
+    # Equally common labels are coded by their spelling, so they go by the rest of their rows.
+    company *= weights
+    for j, direction, masses in labelled:
+        sums = np.bincount(table.codes[j] + 1, company)
+        order = np.lexsort(np.array([sums, -masses / total], dtype=np.float32)[:, 1:])
+        keys += direction * np.append(-1, np.argsort(order))[table.codes[j] + 1]
+    return keys
+
+
+def _in_unit_range(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return numbers from 0 to 1, with 0 at the end that is nearer their mean, and -1 for gaps."""
     halves = values / 2 - np.fmin.reduce(values) / 2
-    return np.fmax(halves / (np.fmax.reduce(halves) or 1.0), -1)
+    shares = halves / (np.fmax.reduce(halves) or 1.0)
+    is_high = np.nansum(weights * (shares - 0.5)) > 1e-9 * weights.sum()
+    return np.fmax(1 - shares if is_high else shares, -1)

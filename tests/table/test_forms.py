@@ -150,6 +150,18 @@ def test_the_graph_does_not_depend_on_column_order_names_or_codes(seed, refine):
     np.testing.assert_array_equal(found, expected[np.ix_(order, order)])
 
 
+@pytest.mark.parametrize("seed", [1, 2])
+def test_the_spelling_of_equally_common_labels_does_not_move_the_resamples(seed):
+    a, b = np.indices((2, 3, 10))[:2].reshape(2, -1)
+    y = a + b / 2 + np.random.default_rng(seed).normal(size=60)
+    first, second = (
+        CombiningStageEstimator().fit(pd.DataFrame({"a": spelt[a], "b": spelt[b], "y": y})).edges_
+        for spelt in (WORDS, WORDS[::-1])
+    )
+    assert first["adjacent"].between(0.05, 0.95).any()
+    pd.testing.assert_frame_equal(first, second)
+
+
 @pytest.mark.compiled
 def test_the_hash_seed_changes_nothing():
     script = (

@@ -52,6 +52,8 @@ class BendFinder:
         """Return the curves of each child's ``near`` columns, and the products of its parents."""
         bends = []
         for child, parents in enumerate(dag.parents):
+            if not self.width[child][LINE]:  # A copy, which the tests join to its original.
+                continue
             for other in sorted(near[child]):
                 may_curve = self.width[other][CURVE] > self.width[other][LINE]
                 if may_curve and not (counted[child] and counted[other]):
