@@ -22,9 +22,8 @@ def main():
     save(model.graph_.plot(confidence=edge_confidence(model, table, random_state=0)), "alarm")
 
     table = pd.read_csv(network.parents[1] / "real" / "nhefs.csv")
-    model = CombiningStageEstimator(tiers=[table.columns[:9], ["qsmk"], ["wt82_71"]], refine=True)
-    confidence = edge_confidence(model, table, random_state=0)
-    save(model.fit(table).graph_.plot(confidence=confidence), "nhefs")
+    model = CombiningStageEstimator(tiers=[table.columns[:9], ["qsmk"], ["wt82_71"]]).fit(table)
+    save(model.graph_.plot(around=["qsmk", "wt82_71"]), "nhefs")
 
     model = HLCEstimator(measurement="table", random_state=0)
     model.fit(*fetch_coil2000("train", return_X_y=True))
