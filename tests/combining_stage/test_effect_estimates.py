@@ -122,6 +122,16 @@ def test_imputation_does_not_depend_on_order_and_takes_weights_for_rows(design):
     pd.testing.assert_frame_equal(estimate(table, sample_weight=weights), estimate(repeated))
 
 
+def test_a_long_label_is_imputed_too():
+    rng = np.random.default_rng(0)
+    z = rng.integers(8, size=2000)
+    t = z / 2 + rng.normal(size=2000)
+    y = t + z / 2 + rng.normal(size=2000)
+    labels = pd.Series(z).map("c{}".format).mask(rng.logistic(size=2000) < y - 5)
+    (row,) = estimate(pd.DataFrame({"z": labels, "t": t, "y": y})).itertuples()
+    assert abs(row.effect - 1) < 2 * row.std_error < 0.06
+
+
 def test_gaps_widen_the_interval_and_too_many_are_reported():
     table, _ = sample("straight", 400)
     whole, half = (estimate(table.assign(y=table["y"][::step])) for step in (1, 2))

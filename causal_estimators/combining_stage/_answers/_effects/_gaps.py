@@ -24,6 +24,9 @@ _FEWEST_IMPUTATIONS, _MOST_IMPUTATIONS, _MOST_SWEEPS = 5, 20, 12
 # The terms are chosen again this many times, each on better draws.
 _N_STAGES = 2
 _N_OPTIONS = 12
+# Logistic fits of longer categories would take minutes. Their chances are linear, in plain terms,
+# and at least this part of their shares.
+_MOST_LOGITS, _LEAST_CHANCE = 5, 0.02
 # The noise follows the residuals' quantiles at these normal scores. Farther ones are unsteady.
 _SCORES = np.linspace(-2.75, 2.75, 12)
 _MOST_INFORMING, _MOST_INFORMING_LEVELS = 5, 50
@@ -63,8 +66,12 @@ def split_gappy_rows(table: Table) -> Table:
     return parts.take_rows(np.repeat(np.arange(distinct.n_rows), n_parts))
 
 
+def _is_long(rows: Rows, column: int) -> bool:
+    return not rows.is_number(column) and len(rows.columns[column].levels) > _MOST_LOGITS
+
+
 class _Model:
-    """A column given some terms: logistic for a category, and linear for a number."""
+    """A column given some terms: linear, or logistic for a short category."""
 
     def __init__(self, rows: Rows, child: int, terms: list[Term]):
         self.child, self.terms, fit = child, terms, Regression(rows, terms)
@@ -73,6 +80,10 @@ class _Model:
             self.slopes, self.residuals = fit.slopes(cells), fit.residuals(cells)[0]
             self.intercepts = rows.mean(cells) - self.slopes @ fit.means
             self.variance = max(float(rows.mean(self.residuals**2)), 1e-12)
+        elif _is_long(rows, child):
+            indicators = rows.design(rows.indicators(child))
+            self.slopes, self.margin = fit.slopes(indicators), rows.mean(indicators)
+            self.intercepts = self.margin - self.slopes @ fit.means
         else:
             self.intercepts, self.slopes = fit.logistic(child)
 
@@ -80,7 +91,10 @@ class _Model:
         """Return the mean or the logits, by option and row."""
         pairs = zip(self.slopes.T, self.terms, strict=True)
         parts = [np.multiply.outer(slopes, rows.values(term)) for slopes, term in pairs]
-        return sum(sorted(parts, key=np.size), self.intercepts[:, None, None])
+        total = sum(sorted(parts, key=np.size), self.intercepts[:, None, None])
+        if _is_long(rows, self.child):
+            return np.log(np.maximum(total, _LEAST_CHANCE * self.margin[:, None, None]))
+        return total
 
     def log_density(self, rows: Rows) -> np.ndarray:
         if rows.is_number(self.child):
@@ -118,7 +132,10 @@ def imputations(rows: Rows, adjustment: Sequence[int]) -> Iterator[Rows]:
     at_first = np.where(np.any(list(gaps.values()), axis=0), 1e-3, 1.0)
     for trust in (at_first, *[np.ones(1)] * _N_STAGES):
         trusted = replace(rows, weights=trust * rows.weights)
-        terms = {j: needed_terms(trusted, j, given) for j, given in parents.items()}
+        terms = {
+            j: rows.plain_terms(given) if _is_long(rows, j) else needed_terms(trusted, j, given)
+            for j, given in parents.items()
+        }
         for _ in range(2 * n_sweeps):
             rows = sweep(rows, trust)
     for _ in range(min(max(math.ceil(100 * share), _FEWEST_IMPUTATIONS), _MOST_IMPUTATIONS)):
