@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import itertools
 import time
-from statistics import median
 
 import numpy as np
 
@@ -19,19 +18,17 @@ from .samplers import simulations
 
 FAMILIES = ("linear", "additive", "mixed")
 OURS = {
-    "ours, no hidden causes assumed": {"refine": True},
-    "ours": {"hidden_confounders": True},
-    "ours, refined": {"hidden_confounders": True, "refine": True},
+    "no hidden causes assumed": {},
+    "refine=False": {"hidden_confounders": True, "refine": False},
+    "min_support=None": {"hidden_confounders": True, "min_support": None},
+    "default": {"hidden_confounders": True},
 }
 
 
 def run_ours(name, table, family):
-    model, seconds = CombiningStageEstimator(**OURS[name]), []
-    for _ in range(3):
-        start = time.perf_counter()
-        model.fit(table)
-        seconds.append(time.perf_counter() - start)
-    return model.adjacency_matrix_, median(seconds)
+    start = time.process_time()
+    found = CombiningStageEstimator(**OURS[name]).fit(table).adjacency_matrix_
+    return found, time.process_time() - start
 
 
 def run_tetrad(name, table, family):
@@ -42,6 +39,8 @@ def run_tetrad(name, table, family):
 def print_claims(sizes, seeds, with_tetrad):
     methods = dict.fromkeys(OURS, run_ours)
     methods |= dict.fromkeys(("fci-max", "boss-fci") if with_tetrad else (), run_tetrad)
+    for name, family in itertools.product(OURS, FAMILIES):  # Compiles.
+        run_ours(name, simulations.simulate(family, 1000, 0)[0], family)
     totals = {name: np.zeros(4) for name in methods}
     for family, n_rows, seed in itertools.product(FAMILIES, sizes, seeds):
         table, dag = simulations.simulate(family, n_rows, seed, n_hidden=4)

@@ -1,85 +1,95 @@
-"""Where refinement helps and where it harms: simulated networks of several kinds, and CoIL."""
+"""The single best graph where it is hardest to find.
+
+crowded     Linear tables with six to eight edges at a node, beside FLOP.
+exhaustive  How often the search finds the best of all DAGs, for each form of score.
+product     How often a table with an exact product gets exactly its edges.
+"""
 
 from __future__ import annotations
 
-import itertools
-import math
+import time
 import warnings
-from statistics import mean
 
 import numpy as np
+import pandas as pd
+from sklearn.impute import KNNImputer
+from threadpoolctl import threadpool_limits
 
 from causal_estimators import CombiningStageEstimator
-from causal_estimators.datasets import make_causal_data
-from causal_estimators.metrics import structural_hamming_distance
+from tests.combining_stage.small_tables import FORMS, finds_the_optimum
 
-from ._common import coil, parser, print_table, skipping, spread
+from ._common import parser, print_table
+from .peers import flop, installed
+from .samplers import cases, designs, yardstick
 
-KINDS = {
-    "2 to 3 levels": {"n_levels": (2, 3)},
-    "4 to 8 levels": {"n_levels": (4, 8)},
-    "continuous": {"kind": "gaussian"},
-    "mixed": {"kind": "mixed"},
+# Rows, columns and degree.
+SHAPES = (1000, 50, 8), (10_000, 50, 8), (1000, 200, 6)
+VIEWS = {
+    "numbers": lambda table, rng: table,
+    "ratings": lambda table, rng: table.apply(np.digitize, bins=[-1.3, -0.45, 0.45, 1.3]),
+    "gaps": lambda table, rng: table.mask(rng.random(table.shape) < 0.1),
 }
-PAPER_GES = ["GES, in Zhang's paper", "-51,023", "-34,627"]
 
 
-def print_simulations(n_columns, sizes, n_seeds):
+def best_graph(table):
+    start = time.process_time()
+    found = CombiningStageEstimator(min_support=None).fit(table).adjacency_matrix_
+    return found, time.process_time() - start
+
+
+def print_crowded(shapes, views, seeds, with_flop):
+    best_graph(designs.crowded(200, 0, 8, 3)[0])  # Compiles.
     rows = []
-    for kind, degree, strength in itertools.product(KINDS, (2, 4), (0.3, 1.0)):
-        cells = []
-        for n_rows in sizes:
-            settings = {"mean_degree": degree, "strength": strength, **KINDS[kind]}
-            cases = [
-                make_causal_data(n_rows, n_columns, random_state=seed, **settings)
-                for seed in range(n_seeds)
-            ]
-            for model in (CombiningStageEstimator(), CombiningStageEstimator(refine=True)):
-                errors = [structural_hamming_distance(d, model.fit(t).graph_) for t, d in cases]
-                cells.append(f"{mean(errors):.1f}")
-        rows.append([kind, degree, strength, *cells])
-    header = [f"{n:,}: {name}" for n in sizes for name in ("default", "refined")]
-    title = f"Mean SHD over {n_seeds} networks of {n_columns} columns, by rows"
-    print_table(title, ["columns", "mean degree", "strength", *header], rows)
+    for n_rows, *shape in shapes:
+        for view in views:
+            figures = []
+            for seed in seeds:
+                table, dag = designs.crowded(n_rows, seed, *shape)
+                table = VIEWS[view](table, np.random.default_rng(seed))
+                runs = [best_graph(table)]
+                if with_flop:
+                    run = flop.run(pd.DataFrame(KNNImputer().fit_transform(table)))
+                    runs.append((run.graph, run.cpu_seconds))
+                figures.append([(yardstick.shd(g, yardstick.cpdag(dag)), s) for g, s in runs])
+            label = f"{n_rows:,} by {shape[0]}, {view}"
+            rows.append([label, *np.mean(figures, axis=0).ravel().tolist()])
+    header = ["", "errors", "seconds", *["FLOP's errors", "its seconds"] * with_flop]
+    print_table(f"Crowded graphs: means of {len(seeds)} seeds", header, rows)
 
 
-def bic(dag, table):
-    """Return the paper's BIC of a DAG: the maximised log-likelihood, less its penalty."""
-    total, n_levels = 0.0, table.nunique()
-    for node in dag.nodes:
-        parents = [a for a, b in dag.directed_edges if b == node]
-        joint = table.groupby([node, *parents]).transform("size")
-        given = table.groupby(parents).transform("size") if parents else len(table)
-        n_parameters = (n_levels[node] - 1) * n_levels[parents].prod()
-        total += np.log(joint / given).sum() - n_parameters * math.log(len(table)) / 2
-    return total
+def print_exhaustive(n_tables):
+    rows = [[form, sum(finds_the_optimum(form, s) for s in range(n_tables))] for form in FORMS]
+    print_table(f"Of {n_tables} tables of three to six columns", ["", "optimum found"], rows)
 
 
-def print_coil(n_seeds):
-    warnings.filterwarnings("ignore", "Some columns are copies")
-    train, test = (coil(part).frame for part in ("train", "test"))
-    rows = [PAPER_GES]
-    for name, refine, n_fits in (("default", False, 1), ("refine=True", True, n_seeds)):
-        fits = [
-            CombiningStageEstimator(refine=refine, random_state=seed).fit(train)
-            for seed in range(n_fits)
-        ]
-        bics = spread(bic(fit.graph_.to_dag(), train) for fit in fits)
-        rows.append([name, bics, spread(fit.score_samples(test).sum() for fit in fits)])
-    title = "CoIL's 42 columns: median (range) over seeds"
-    print_table(title, ["", "BIC", "test log-likelihood"], rows)
+def print_product(n_tables):
+    dag = np.zeros((6, 6), dtype=bool)
+    dag[range(5), [2, 3, 4, 4, 5]] = True
+    errors = [
+        yardstick.shd(best_graph(cases.product(seed))[0], yardstick.cpdag(dag))
+        for seed in range(n_tables)
+    ]
+    print_table(f"Of {n_tables} tables", ["", "exact"], [["product", errors.count(0)]])
 
 
 def main():
     options = parser(__doc__)
-    options.add_argument("--seeds", type=int, default=10, help="how many, from 0")
+    parts = ["crowded", "exhaustive", "product"]
+    options.add_argument("--parts", nargs="+", choices=parts, default=parts)
+    options.add_argument("--views", nargs="+", choices=list(VIEWS), default=list(VIEWS))
+    options.add_argument("--shapes", nargs="+", type=int, default=range(len(SHAPES)))
+    options.add_argument("--seeds", nargs="+", type=int, default=range(5))
     args = options.parse_args()
-    if args.smoke:
-        print_simulations(5, [200], 1)
-    else:
-        print_simulations(30, [1000, 10_000], args.seeds)
-    with skipping():
-        print_coil(1 if args.smoke else args.seeds)
+    shapes = [(300, 10, 3)] if args.smoke else [SHAPES[i] for i in args.shapes]
+    with threadpool_limits(1), warnings.catch_warnings(action="ignore", category=UserWarning):
+        if "crowded" in args.parts:
+            print_crowded(
+                shapes, args.views, args.seeds, not args.smoke and installed("flopsearch")
+            )
+        if "exhaustive" in args.parts:
+            print_exhaustive(2 if args.smoke else 100)
+        if "product" in args.parts:
+            print_product(2 if args.smoke else 30)
 
 
 if __name__ == "__main__":

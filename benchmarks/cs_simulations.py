@@ -2,7 +2,7 @@
 
 families  The seven families of ``simulations.py``: errors, wrong arrows and processor time.
 others    Three more families, which played no part in the design.
-real      Sachs's proteins against the accepted graph, and the time that the census table takes.
+adult     The time that the census table takes.
 level     How often the default test rejects a true independence at 0.01.
 """
 
@@ -35,7 +35,8 @@ EXPERT = {
     **dict.fromkeys(("curved", "interactions"), BASIS),
     "warped": LINEAR | {"normal_scores": True},
 }
-OURS, THEIRS = ("default", "refined"), ("boss", "fges", "pc-max")
+OURS = {"tests": {"refine": False}, "best graph": {"min_support": None}, "default": {}}
+THEIRS = "boss", "fges", "pc-max"
 
 
 def other_family(family, n_rows, seed, n_columns=20):
@@ -55,17 +56,14 @@ def other_family(family, n_rows, seed, n_columns=20):
     return pd.DataFrame(values[:, order]).add_prefix("v"), dag[np.ix_(order, order)]
 
 
-def run_ours(table, refine):
-    model, seconds = CombiningStageEstimator(refine=refine), []
-    while len(seconds) < 2 or (len(seconds) < 4 and seconds[-1] < 1):  # The first may compile.
-        start = time.process_time()
-        model.fit(table)
-        seconds.append(time.process_time() - start)
-    return Run(model.adjacency_matrix_, *[float(np.median(seconds[1:]))] * 2, 0.0)
+def run_ours(table, settings):
+    start = time.process_time()
+    graph = CombiningStageEstimator(**settings).fit(table).adjacency_matrix_
+    return Run(graph, *[time.process_time() - start] * 2, 0.0)
 
 
 def run_all(table, settings, peers):
-    runs = [run_ours(table, refine) for refine in (False, True)]
+    runs = [run_ours(table, each) for each in OURS.values()]
     return runs + [tetrad.run(table, name, warm=name == "boss", **settings) for name in peers]
 
 
@@ -77,13 +75,13 @@ def compare(title, simulate, families, sizes, seeds, peers):
             table, dag = simulate(family, n_rows, seed)
             runs = run_all(table, EXPERT[family], peers)
             errors.append([yardstick.shd(run.graph, yardstick.cpdag(dag)) for run in runs])
-            seconds.append([run.cpu_seconds for run in runs[:3]])
+            seconds.append([run.cpu_seconds for run in runs[:4]])
             arrows = (run.graph & ~run.graph.T for run in runs)
             claims += np.array([simulations.causal_claims(a, dag) for a in arrows]) / len(seeds)
         means, times = np.mean(errors, axis=0).tolist(), (1000 * np.median(seconds, 0)).tolist()
-        rows.append([family, n_rows, *means, *([min(means[2:])] if peers else []), *times])
+        rows.append([family, n_rows, *means, *([min(means[3:])] if peers else []), *times])
     names = [*OURS, *peers, *(["best peer"] if peers else [])]
-    clocks = [f"{name}, ms" for name in names[:3]]
+    clocks = [f"{name}, ms" for name in names[:4]]
     wrong = [f"{100 * bad / max(good + bad, 1):.1f}%" for good, bad in claims]
     rows.append(["sum", None, *np.sum([row[2:] for row in rows], axis=0).tolist()])
     rows.append(["wrong arrows", None, *wrong, *[None] * (len(rows[0]) - len(wrong) - 2)])
@@ -91,21 +89,8 @@ def compare(title, simulate, families, sizes, seeds, peers):
     print_table(title, ["", "rows", *names, *clocks], rows)
 
 
-def compare_real(peers):
-    table, accepted = real_table("sachs"), real_table("sachs_edges")
-    truth = np.zeros((table.shape[1],) * 2, dtype=bool)
-    truth[tuple(table.columns.get_indexer(accepted.iloc[:, j]) for j in (0, 1))] = True
-    runs = dict(zip((*OURS, *peers), run_all(table, LINEAR, peers), strict=True))
-    for name in peers:
-        runs[f"{name}, normal scores"] = tetrad.run(table, name, warm=False, **EXPERT["warped"])
-    rows = []
-    for name, run in runs.items():
-        joined, arrows = np.triu(run.graph | run.graph.T), run.graph & ~run.graph.T
-        kinds = joined & (truth | truth.T), joined & ~(truth | truth.T), arrows & truth
-        counts = [int(each.sum()) for each in (*kinds, arrows & truth.T)]
-        rows.append([name, *counts, yardstick.shd(run.graph, truth)])
-    header = ["", "accepted edges", "other edges", "right way", "wrong way", "SHD"]
-    print_table(f"Sachs: against the {truth.sum()} accepted arrows", header, rows)
+def compare_adult(peers):
+    run_all(real_table("adult")[:500], DEGENERATE, ())  # Compiles.
     runs = run_all(real_table("adult"), DEGENERATE | {"penalty": 2}, peers[:1])
     rows = [[name, run.cpu_seconds] for name, run in zip((*OURS, *peers), runs, strict=False)]
     print_table("Adult", ["", "processor seconds"], rows)
@@ -122,7 +107,7 @@ def print_level(sizes, n_tables):
 
 def main():
     options = parser(__doc__)
-    parts = ["families", "others", "real", "level"]
+    parts = ["families", "others", "adult", "level"]
     options.add_argument("--parts", nargs="+", choices=parts, default=parts)
     options.add_argument("--seeds", nargs="+", type=int, default=range(5))
     options.add_argument("--columns", type=int, default=20)
@@ -147,8 +132,8 @@ def main():
                 elif part == "others":
                     simulate = partial(other_family, n_columns=args.columns)
                     compare("Others", simulate, ("interactions", "heavy tails", "dense"), *settings)
-                elif part == "real":
-                    compare_real(peers)
+                elif part == "adult":
+                    compare_adult(peers)
                 else:
                     print_level(*(([60], 1) if args.smoke else ([60, 200, 2000], 30)))
 

@@ -1,68 +1,81 @@
-import math
+"""The scores against plain ones, the search against an exhaustive one, and hard kinds of table."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 from scipy.special import gammaln
 
+from benchmarks.samplers import designs
+from benchmarks.samplers.cases import product
 from causal_estimators import CombiningStageEstimator
-from causal_estimators._dependence._additive import make_room
-from causal_estimators._dependence._forms import additive_bic
-from causal_estimators._dependence._reading import fit_basis
-from causal_estimators.combining_stage._refinement import _climbing, _order_search
-from causal_estimators.combining_stage._refinement._table_score import (
-    _log_gamma,
-    make_table_scorer,
-    table_score,
-)
+from causal_estimators.combining_stage._refinement import _family_cache
+from causal_estimators.combining_stage._refinement._counted import choose_counted
+from causal_estimators.combining_stage._refinement._table_score import _log_gamma
 from causal_estimators.datasets import make_causal_data
+from causal_estimators.graph._marks import Marks
 from causal_estimators.metrics import structural_hamming_distance
-from tests.reference.causal import table_evidence
+from tests.combining_stage.small_tables import FORMS, climb, design_of, finds_the_optimum, score_of
+from tests.reference.exhaustive import regression_bic, table_evidence
+from tests.reference.real_tables import LETTERS, chain
 
-FAMILIES = [(0, []), (1, [0]), (2, [3, 0]), (4, [0, 1, 2, 3])]
+pytestmark = [pytest.mark.compiled, pytest.mark.filterwarnings("ignore::UserWarning")]
+FAMILIES = [(1, [0]), (2, [0, 3]), (4, [0, 1, 2, 3])]
 
 
-def table_of(frame):
-    return CombiningStageEstimator()._learn_table(frame, None, None)
+def best(table, **settings):
+    return CombiningStageEstimator(refine=True, min_support=None, **settings).fit(table)
+
+
+def plain_score(design):
+    """The score without the edges' prior and the allowance for heavy tails."""
+    design.tails[:] = 0
+    design.bends = [bend._replace(tails=0.0) for bend in design.bends]
+    design.prior = design.prior._replace(cost=0.0, rebates=0 * design.prior.rebates)
+    return score_of(design.scorer())
+
+
+def skeleton(model):
+    graph = model.graph_
+    return {frozenset(edge) for edge in graph.directed_edges + graph.undirected_edges}
 
 
 @pytest.mark.parametrize(("child", "parents"), FAMILIES)
-def test_the_table_score_is_a_ratio_of_dirichlet_evidences(child, parents):
-    frame = make_causal_data(300, 5, n_levels=(2, 7), random_state=0)[0]
-    given = [f"x{j}" for j in parents]
-    expected = table_evidence(frame, [*given, f"x{child}"]) - table_evidence(frame, given)
-    found = table_score(make_table_scorer(table_of(frame), 0.0), child, np.array(parents, int))
+def test_a_table_scores_a_ratio_of_dirichlet_evidences(child, parents):
+    frame = make_causal_data(600, 5, n_levels=(2, 5), random_state=0)[0]
+    given, own = [f"x{j}" for j in parents], [f"x{child}"]
+    expected = table_evidence(frame, given + own)
+    expected -= table_evidence(frame, given) + table_evidence(frame, own)
+    found = plain_score(design_of(frame, counts=True))(child, parents)
     assert found == pytest.approx(expected, abs=1e-5)
 
 
 @pytest.mark.parametrize(("child", "parents"), FAMILIES)
-def test_the_gaussian_score_is_the_bic_of_a_regression(child, parents):
-    frame = make_causal_data(300, 5, kind="gaussian", random_state=0)[0]
-    values = frame.to_numpy()
-    design = np.c_[np.ones(300), values[:, parents]]
-    residual = values[:, child] - design @ np.linalg.lstsq(design, values[:, child])[0]
-    n_parameters = len(parents) * 300 / (300 - len(parents) - 2)
-    expected = (
-        -150 * math.log(residual.var() / values[:, child].var()) - n_parameters * math.log(300) / 2
-    )
-    tails = np.sqrt(np.maximum(stats.kurtosis(values), 0))
-    expected -= (
-        tails[child] * tails[parents].sum() / math.sqrt(300) * (math.log(300) + 6) ** 1.5 / 6
-    )
-    basis = fit_basis(table_of(frame))
-    found, alone = (
-        additive_bic(basis, make_room(basis, 5), child, np.array(given, int), np.zeros(5, int))
-        for given in (parents, [])
-    )
-    assert found - alone == pytest.approx(expected, abs=1e-3)
+def test_lines_score_the_bic_of_a_regression_on_numbers_and_indicators(child, parents):
+    frame = pd.DataFrame(chain(np.random.default_rng(0), 300, 5, 0.6))
+    frame[[0, 2]] = LETTERS[np.digitize(frame[[0, 2]], [-0.7, 0, 0.8])]
+    blocks = [pd.get_dummies(frame[[j]], drop_first=True).to_numpy(float) for j in frame]
+    expected = regression_bic(blocks[child], np.hstack([blocks[j] for j in parents]))
+    assert plain_score(design_of(frame))(child, parents) == pytest.approx(expected, abs=1e-3)
 
 
-@pytest.mark.compiled
-@pytest.mark.parametrize("kind", ["categorical", "gaussian", "mixed"])
-def test_refinement_finds_few_edges_in_the_noise_of_a_table_wider_than_long(kind):
-    table = make_causal_data(30, 150, kind=kind, mean_degree=0, random_state=0)[0]
-    default, refined = (CombiningStageEstimator(refine=r).fit(table) for r in (False, True))
-    assert refined.adjacency_matrix_.sum() < default.adjacency_matrix_.sum() / 2
+@pytest.mark.parametrize("signal", [lambda a, b: a * b, lambda a, b: np.cos(2 * a)])
+def test_a_bend_is_taken_up_where_it_pays_and_scores_its_regression(signal):
+    a, b, noise = np.random.default_rng(0).normal(size=(3, 800))
+    frame = pd.DataFrame({"a": a, "b": b, "y": a + b + signal(a, b) + noise})
+    design = design_of(frame, dag=Marks(3, [(0, 2), (1, 2)]))
+    (bend,) = (bend for bend in design.bends if bend.child == 2)
+    *x, y = design.numbers[-3:].astype(float)
+    expected = regression_bic(y[:, None], np.column_stack([*x, *bend.rows]))
+    assert expected > regression_bic(y[:, None], np.column_stack(x)) + 50
+    assert plain_score(design)(2, [0, 1]) == pytest.approx(expected, abs=1e-2)
+
+
+def test_no_curve_is_offered_against_a_line_with_skewed_noise():
+    for seed in range(10):
+        x, noise = np.random.default_rng(seed).exponential(size=(2, 3000))
+        frame = pd.DataFrame({"x": x + noise.mean(), "y": x + stats.zscore(noise[::-1])})
+        assert not design_of(frame, dag=Marks(2, [(1, 0)])).bends
 
 
 def test_log_gamma_agrees_with_scipy():
@@ -70,38 +83,141 @@ def test_log_gamma_agrees_with_scipy():
     np.testing.assert_allclose([_log_gamma(z) for z in points], gammaln(points), 1e-13, 1e-9)
 
 
-@pytest.mark.compiled
+@pytest.mark.parametrize("form", FORMS)
+def test_the_search_finds_the_exhaustive_optimum(form):
+    assert sum(finds_the_optimum(form, seed) for seed in range(30)) >= 29
+
+
+def test_the_search_takes_row_weights_and_allowed_edges():
+    rng = np.random.default_rng(0)
+    values = np.vstack([chain(rng, 500, 4, 0.7), chain(rng, 500, 4, 0.7)[:, [0, 2, 1, 3]]])
+    design, allowed = design_of(pd.DataFrame(values)), ~np.eye(4, k=-1, dtype=bool)
+    first, second = np.repeat(np.eye(2), 500, axis=1)
+    dag = climb(design, rng, design.scorer(first), allowed)
+    assert dag.directed_edges() == [(0, 1), (1, 2), (2, 3)]
+    assert [e[:2] for e in climb(design, rng, design.scorer(second)).edges()] == [
+        (0, 2),
+        (1, 2),
+        (1, 3),
+    ]
+
+
+def test_each_part_of_a_table_takes_its_own_form():
+    rng = np.random.default_rng(0)
+    a, b = rng.choice(3, (2, 2000), p=[0.6, 0.3, 0.1])
+    c = np.where(rng.random(2000) < 0.9, (a + b) % 3, rng.integers(3, size=2000))
+    ratings = np.digitize(chain(rng, 2000, 3, 0.6), [-1.2, -0.4, 0.4, 1.2])
+    frame = pd.DataFrame({"a": LETTERS[a], "b": LETTERS[b], "c": LETTERS[c]})
+    frame[list("rst")], frame["x"] = ratings, (c == 1) + rng.normal(size=2000)
+    edges = [(0, 2), (1, 2), (3, 4), (4, 5), (2, 6)]
+    counted = choose_counted(design_of(frame).table, Marks(7, edges))
+    assert frame.columns[counted].tolist() == ["a", "b", "c"]
+    assert skeleton(best(frame)) == {frozenset(frame.columns[list(edge)]) for edge in edges}
+
+
+def test_a_child_may_have_a_hundred_parents():
+    causes = np.random.default_rng(0).normal(size=(3000, 101))
+    causes[:, -1] += causes[:, :-1].sum(axis=1)
+    assert best(causes).adjacency_matrix_[:-1, -1].all()
+
+
+@pytest.mark.parametrize(("gaps", "most"), [(0, 3), (0.1, 8)])
+def test_a_crowded_graph_is_recovered_without_a_word_about_the_budget(
+    gaps, most, yardstick, recwarn
+):
+    table, dag = designs.crowded(1000, 0, n_columns=24, degree=7)
+    table = table.mask(np.random.default_rng(0).random(table.shape) < gaps)
+    assert yardstick.shd(best(table).adjacency_matrix_, yardstick.cpdag(dag)) <= most
+    assert not [each for each in recwarn if "budget" in str(each.message)]
+
+
+def test_an_exact_product_adds_no_edge():
+    edges = ["cost price", "ads units", "price revenue", "units revenue", "revenue bonus"]
+    found = [skeleton(best(product(seed))) for seed in range(10)]
+    assert found.count({frozenset(edge.split()) for edge in edges}) >= 9
+
+
+@pytest.mark.parametrize("kind", ["categorical", "gaussian", "mixed"])
+def test_few_edges_are_found_in_the_noise_of_a_table_wider_than_long(kind):
+    table = make_causal_data(30, 150, kind=kind, mean_degree=0, random_state=0)[0]
+    assert (
+        len(skeleton(best(table)))
+        < len(skeleton(CombiningStageEstimator(refine=False).fit(table))) / 2
+    )
+
+
 @pytest.mark.parametrize("gaps", [0, 0.05])
 @pytest.mark.parametrize("kind", ["categorical", "gaussian", "mixed"])
-def test_refinement_mends_dense_networks_with_strong_effects(kind, gaps):
-    errors = {False: 0, True: 0}
+def test_dense_networks_with_strong_effects_are_nearly_exact(kind, gaps):
+    errors = 0
     for seed in range(3):
         table, truth = make_causal_data(
             3000, 10, kind=kind, mean_degree=3, n_levels=2, strength=1.5, random_state=seed
         )
-        table = table.mask(np.random.default_rng(0).random(table.shape) < gaps)
-        for refine in errors:
-            graph = CombiningStageEstimator(refine=refine).fit(table).graph_
-            errors[refine] += structural_hamming_distance(truth, graph)
+        graph = best(table.mask(np.random.default_rng(0).random(table.shape) < gaps)).graph_
+        errors += structural_hamming_distance(truth, graph)
         assert graph == graph.to_cpdag()
-    assert errors[True] < errors[False]
+    assert errors <= 12  # Of 45 edges.
 
 
 @pytest.mark.parametrize("kind", ["categorical", "mixed"])
 def test_with_gaps_the_refined_graph_does_not_depend_on_the_order_of_the_table(kind):
     table = make_causal_data(200, 5, kind=kind, random_state=0)[0]
     table = table.mask(np.random.default_rng(0).random(table.shape) < 0.1)
-    model = CombiningStageEstimator(refine=True, random_state=3)
+    model = CombiningStageEstimator(random_state=3)
     assert model.fit(table).graph_ == model.fit(table.iloc[::-1, ::-1]).graph_
 
 
-def test_a_full_cache_is_emptied_without_changing_the_result(monkeypatch):
-    table = make_causal_data(300, 7, mean_degree=3, random_state=0)[0]
-    expected = CombiningStageEstimator(refine=True).fit(table).graph_
+def test_a_full_cache_is_emptied_and_the_search_goes_on(monkeypatch):
+    table, _ = designs.crowded(2000, 0, n_columns=10, degree=3)
+    expected = best(table).graph_
+    monkeypatch.setattr(_family_cache, "_MOST_FAMILIES", 300)
+    assert best(table).graph_ == expected
 
-    def nearly_full(n_nodes):
-        cache = _order_search.make_cache(n_nodes)
-        return cache._replace(scores=cache.scores[: _order_search._MOST_NEW_FAMILIES + 40])
 
-    monkeypatch.setattr(_climbing, "make_cache", nearly_full)
-    assert CombiningStageEstimator(refine=True).fit(table).graph_ == expected
+@pytest.mark.parametrize("hidden", [False, True])
+@pytest.mark.parametrize("cells", [[1.0, np.nan], ["a", None], [np.nan]])
+def test_a_required_edge_may_start_or_end_at_a_constant_with_gaps(cells, hidden):
+    table = pd.DataFrame(chain(np.random.default_rng(0), 200, 3, 0.7), columns=list("abc"))
+    table["same"] = cells * (200 // len(cells))
+    for edge in (("same", "a"), ("b", "same")):
+        model = best(table, required_edges=[edge], hidden_confounders=hidden)
+        assert edge in model.graph_.directed_edges
+        assert all(model.explain(*pair).edge for pair in ("ab", "bc"))
+
+
+@pytest.mark.parametrize("hidden", [False, True])
+def test_seventy_required_parents_are_kept_and_a_further_one_is_found(hidden):
+    values = np.random.default_rng(0).normal(size=(600, 72))
+    values[:, 71] += values[:, :70].sum(axis=1) / 8 + values[:, 70]
+    required = [(f"x{j}", "x71") for j in range(70)]
+    model = best(values, required_edges=required, hidden_confounders=hidden)
+    assert set(required) <= set(model.graph_.directed_edges)
+    assert model.explain("x70", "x71").edge
+
+
+@pytest.mark.parametrize("gaps", [0, 0.05])
+@pytest.mark.parametrize("unit", [1e200, 1e-200])
+def test_extreme_units_give_the_same_graph(unit, gaps):
+    table = product(n=300).drop(columns="revenue").astype(float) + 0.25
+    table = table.mask(np.random.default_rng(0).random(table.shape) < gaps)
+    with np.errstate(over="raise"):
+        assert best(table * unit).graph_ == best(table).graph_
+
+
+DERIVED = {
+    "tertiles": lambda x: pd.qcut(x, 3, labels=["low", "middle", "high"]).astype(str),
+    "codes": lambda x: pd.qcut(x, 5, labels=False),
+    "log": np.log,
+    "rounded root": lambda x: np.sqrt(x).round(1),
+}
+
+
+@pytest.mark.parametrize("refine", [False, True])
+@pytest.mark.parametrize("derive", DERIVED.values(), ids=DERIVED)
+def test_a_function_of_one_column_is_joined_to_it_alone(derive, refine):
+    for seed in range(4):
+        table = pd.DataFrame(np.exp(chain(np.random.default_rng(seed), 1500, 3, 0.7)))
+        table = table.set_axis(list("abc"), axis=1).assign(d=lambda t: derive(t.b))
+        model = CombiningStageEstimator(1e-3, refine=refine).fit(table)
+        assert skeleton(model) == set(map(frozenset, ["ab", "bc", "bd"]))

@@ -1,6 +1,5 @@
 """Slow, plain versions of the causal methods, which share no code with the package."""
 
-import math
 from itertools import combinations, product
 
 import networkx as nx
@@ -71,20 +70,6 @@ def common_marks(dags):
     """Return the arrows that all these DAGs share, and the other edges."""
     arrows = set.intersection(*(set(dag.edges) for dag in dags))
     return arrows, {frozenset(edge) for edge in dags[0].edges if edge not in arrows}
-
-
-def table_evidence(frame, columns):
-    """Return the log evidence of a table under a Dirichlet prior of 1 / sqrt(cells) a cell."""
-    if not columns:
-        return 0.0
-    n_cells = math.prod(frame[column].nunique() for column in columns)
-    counts = np.zeros(n_cells)
-    seen = frame.value_counts(list(columns)).to_numpy()
-    counts[: len(seen)] = seen
-    sequences = stats.multinomial.logpmf(counts, len(frame), np.full(n_cells, 1 / n_cells))
-    sequences += len(frame) * math.log(n_cells)
-    prior = np.full(n_cells, n_cells**-0.5)
-    return stats.dirichlet_multinomial.logpmf(counts, prior, len(frame)) - sequences
 
 
 def blank_table(nodes):

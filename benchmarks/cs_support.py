@@ -1,0 +1,106 @@
+"""What the default graph claims on real tables, and on tables that invite a guess.
+
+order   Arrows with and against the order in time of 46 public tables, beside the peers.
+known   Sachs's proteins and the light tunnel, against their accepted arrows.
+cases   A rare label, gaps that depend on an effect, pure noise, and the items of five traits.
+"""
+
+from __future__ import annotations
+
+import warnings
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from causal_estimators import CombiningStageEstimator
+
+from ._common import parser, print_table, skipping
+from ._data import real_table
+from .peers import flop, installed, tetrad
+from .samplers import cases, known_order, yardstick
+
+
+def ours(**settings):
+    return lambda table: CombiningStageEstimator(**settings).fit(table).adjacency_matrix_
+
+
+def methods(with_peers):
+    found = {
+        "default": ours(),
+        "min_support=None": ours(min_support=None),
+        "refine=False": ours(refine=False),
+    }
+    if with_peers and installed("flopsearch"):
+        found["FLOP"] = lambda table: flop.run(table).graph
+    if with_peers and installed("tetrad"):
+        for name in ("boss", "pc-max"):
+            found[name] = lambda table, name=name: (
+                tetrad.run(table.dropna(), name, "degenerate", warm=False).graph
+            )
+    return found
+
+
+def print_order(methods, n_tables):
+    tables, rows = list(known_order.tables())[:n_tables], []
+    supports = {f"min_support={share}": ours(min_support=share) for share in (0.5, 0.9)}
+    for name, method in (methods | supports).items():
+        counts = sum(known_order.judge(method(table), tiers) for _, table, tiers in tables)
+        rows.append([name, *counts.tolist(), 100 * counts[0] / max(counts[:2].sum(), 1)])
+    header = ["", "with the order", "against", "undirected", "% with"]
+    print_table(f"Edges across tiers in {len(tables)} tables", header, rows)
+
+
+def print_known(methods, name):
+    table, accepted = real_table(name), real_table(f"{name}_edges")
+    truth = np.zeros((table.shape[1],) * 2, dtype=bool)
+    truth[tuple(table.columns.get_indexer(accepted.iloc[:, j]) for j in (0, 1))] = True
+    rows = []
+    for label, method in methods.items():
+        graph = method(table)
+        joined, arrows = np.triu(graph | graph.T), graph & ~graph.T
+        kinds = joined & (truth | truth.T), joined & ~(truth | truth.T), arrows & truth
+        counts = [int(each.sum()) for each in (*kinds, arrows & truth.T)]
+        rows.append([label, *counts, yardstick.shd(graph, truth)])
+    header = ["", "accepted edges", "other edges", "right way", "wrong way", "SHD"]
+    print_table(f"{name}: against the {truth.sum()} accepted arrows", header, rows)
+
+
+def print_cases(n_samples, n_noise_columns):
+    fit, seeds = ours(), range(n_samples)
+    noise = fit(np.random.default_rng(0).normal(size=(100, n_noise_columns)))
+    rows = [
+        [
+            "rare label: joined to all causes, pointing at none",
+            f"{sum(fit(cases.rare_label(s))[:4, -1].all() for s in seeds)} of {n_samples}",
+        ],
+        [
+            "gaps by an effect: no false edge",
+            f"{sum(not fit(cases.gaps_by_effect(s))[:2, :2].any() for s in seeds)} of {n_samples}",
+        ],
+        [f"100 rows of {n_noise_columns:,} noises: edges", int(np.triu(noise | noise.T).sum())],
+    ]
+    with skipping():
+        model = CombiningStageEstimator(hidden_confounders=True).fit(real_table("bfi").iloc[:, :25])
+        rows.append(["bfi's items with hidden causes: -->", len(model.graph_.directed_edges)])
+    print_table("Tables that invite a guess", ["", "result"], rows)
+
+
+def main():
+    options = parser(__doc__)
+    parts = ["order", "known", "cases"]
+    options.add_argument("--parts", nargs="+", choices=parts, default=parts)
+    options.add_argument("--no-peers", action="store_true")
+    args = options.parse_args()
+    chosen = methods(not (args.smoke or args.no_peers))
+    with threadpool_limits(1), warnings.catch_warnings(action="ignore", category=UserWarning):
+        if "order" in args.parts:
+            print_order(chosen, 2 if args.smoke else None)
+        for name in ("sachs", "light_tunnel") if "known" in args.parts else ():
+            with skipping():
+                print_known(chosen, name)
+        if "cases" in args.parts:
+            print_cases(*((1, 50) if args.smoke else (40, 2000)))
+
+
+if __name__ == "__main__":
+    main()
