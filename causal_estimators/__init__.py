@@ -4,4 +4,4 @@ from .combining_stage import CombiningStageEstimator
 from .hlc import HLCEstimator
 
 __all__ = ["CombiningStageEstimator", "HLCEstimator"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -18,7 +18,7 @@ from ._linear import DETERMINED, eliminate
 _N_ASSOCIATES = 4
 # Ranks replace values if they add this many times as much to the log-likelihood. Ranks are a little
 # easier to predict even where values are right, if they trim heavy tails.
-_RANK_MARGIN = 1.1
+_RANK_MARGIN, _FLAT_RANK_MARGIN = 1.1, 1.05
 _HANDFUL = 20
 # An order is useless if the lead clearly has less than this share of the best score's R-squared.
 _ORDER_SHARE = 0.75
@@ -115,7 +115,7 @@ def _values_will_do(
     of_ranks, of_values = (
         -n_rows * math.log(max(1 - explained[a, a] / total[a, a], DETERMINED)) for a in (0, -1)
     )
-    margin = _RANK_MARGIN if kurtosis > 0 else 1.0
+    margin = _RANK_MARGIN if kurtosis > 0 else _FLAT_RANK_MARGIN
     return 2 * n_slopes + 2 * math.log(n_rows) < of_ranks < margin * of_values
 
 

@@ -10,7 +10,7 @@ from causal_estimators._dependence._reading import fit_basis
 from causal_estimators._runtime import bare_jit
 from causal_estimators.combining_stage._knowledge import Knowledge
 from causal_estimators.combining_stage._refinement._bends import BendFinder
-from causal_estimators.combining_stage._refinement._climbing import Climber
+from causal_estimators.combining_stage._refinement._climbing import OrderClimber
 from causal_estimators.combining_stage._refinement._design import Design
 from causal_estimators.combining_stage._refinement._family_cache import make_space
 from causal_estimators.combining_stage._refinement._prior import make_prior
@@ -67,7 +67,7 @@ def climb(design, rng, scorer=None, allowed=None):
     ]
     knowledge = Knowledge(nothing, nothing if allowed is None else ~allowed)
     space = make_space(knowledge, favoured, others_too=True)
-    climber = Climber(scorer or design.scorer(), space, rng.permutation(n_nodes))
+    climber = OrderClimber(scorer or design.scorer(), space, rng.permutation(n_nodes))
     climber.explore(rng)
     return climber.dag
 

@@ -1,7 +1,7 @@
 """Take from the best graph what the table does not bear out.
 
 Resamples share the table's own quirks, so their agreement is needed but is not enough. An arrow
-also needs two of four witnesses, which ``Witnesses`` lists.
+also needs witnesses: one in a table that behaves like a DAG, and otherwise three of four.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ _LENIENCE = 5
 _UNRELATED = 1e-6
 # A DAG describes the table if the tests agree on this share of the arrows that both methods have,
 # or else if the resamples repeat this share of all arrows.
-_AGREEMENT, _REPETITION = 0.7, 0.88
+_AGREEMENT, _REPETITION = 0.8, 0.88
 
 
 def keep_supported_edges(
@@ -64,7 +64,7 @@ def keep_supported_arrows(
         if votes.a_to_b / max(votes.adjacent, 1) < min_support:
             graph.marks.join(a, b)
             graph.note(a, b, "unsupported")
-        elif witnesses.count(a, b, min_support) < 2 or witnesses.is_moot(a, b, log_alpha):
+        elif not witnesses.confirm_arrow(a, b, min_support) or witnesses.is_moot(a, b, log_alpha):
             graph.marks.join(a, b)
             graph.note(a, b, "unconfirmed")
 
@@ -92,6 +92,19 @@ def keep_supported_marks(graph: Orientation, witnesses: Witnesses, min_support: 
         graph.end_reasons |= {end: (kind, ()) for end, kind in doubts.items() if kind}
 
 
+def _methods_agree(best: Marks, tested: Marks) -> bool:
+    """Say whether two graphs share most arrows, or have many and seldom point opposite ways."""
+    n_same = sum(
+        len(ours & theirs) for ours, theirs in zip(best.parents, tested.parents, strict=True)
+    )
+    n_opposed = sum(
+        len(ours & theirs) for ours, theirs in zip(best.parents, tested.children, strict=True)
+    )
+    if not n_opposed and n_same >= 0.75 * len(best.directed_edges()):
+        return True
+    return (n_same + 0.5) / (n_same + n_opposed + 2) > _AGREEMENT
+
+
 class Witnesses:
     """What speaks for an arrow of the best class, besides the resamples' share."""
 
@@ -105,21 +118,19 @@ class Witnesses:
         )
         self.tested, self.finished = tested, finished
         arrows = self.best.directed_edges()
-        n_same = sum(b in tested.children[a] for a, b in arrows)
-        n_opposed = sum(b in tested.parents[a] for a, b in arrows)
         n_repeated = sum(self._share_of_all(*arrow) for arrow in arrows)
-        # Both shares are drawn down where there are few arrows to judge by.
-        self.is_like_a_dag = (n_same + 0.5) / (n_same + n_opposed + 2) > _AGREEMENT
+        self.is_like_a_dag = _methods_agree(self.best, tested)
         self.is_like_a_dag |= n_repeated / (len(arrows) + 2) > _REPETITION
 
-    def count(self, a: int, b: int, min_support: float) -> int:
-        """Count the witnesses of a -> b."""
+    def confirm_arrow(self, a: int, b: int, min_support: float) -> bool:
         # Causes that are related may have lost their own edge to effects that cancel.
         other_causes = self._log_ps(a, self.best.parents[b])
         has_unrelated_partner = max(other_causes, default=-math.inf) > math.log(_UNRELATED)
-        tests_agree = b in self.tested.children[a]
-        is_steady = self._share_of_all(a, b) >= min_support
-        return has_unrelated_partner + tests_agree + is_steady + self.is_like_a_dag
+        # An arrow out of another's head inherits that one's errors.
+        rests_on_no_arrow = not self.best.parents[a]
+        tests_agree, is_steady = b in self.tested.children[a], self._is_steady(a, b, min_support)
+        n_witnesses = has_unrelated_partner + rests_on_no_arrow + tests_agree + is_steady
+        return n_witnesses >= (1 if self.is_like_a_dag else 3)
 
     def is_moot(self, a: int, b: int, log_alpha: float) -> bool:
         """Say whether a -> b rests on chains c -> a -> b, of which none shows in the rows."""
@@ -129,13 +140,15 @@ class Witnesses:
 
     def confirm_cause(self, a: int, b: int, min_support: float) -> bool:
         """Say whether a is a cause of b even if causes may be hidden, which asks for more."""
-        n_graphs = len(self.resampling.graphs)
-        n_claims = sum(b in graph.children[a] for graph in self.resampling.graphs)
-        is_steady = n_claims / n_graphs > min_support or n_claims == n_graphs
-        return is_steady and self.finished and b in self.tested.children[a]
+        return self._is_steady(a, b, min_support) and self.finished and b in self.tested.children[a]
+
+    def _is_steady(self, a: int, b: int, min_support: float) -> bool:
+        share = self._share_of_all(a, b)
+        return share > min_support or share == 1
 
     def _share_of_all(self, a: int, b: int) -> float:
-        return self.resampling.votes(a, b).a_to_b / len(self.resampling.graphs)
+        graphs = self.resampling.graphs
+        return sum(b in graph.children[a] for graph in graphs) / len(graphs)
 
     def _log_ps(self, node: int, others: set[int]) -> list[float]:
         """Return the marginal log p-values of a node with those others that it is not joined to."""

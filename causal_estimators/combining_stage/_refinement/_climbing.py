@@ -16,7 +16,7 @@ _LEAST_PATIENCE, _PATIENCE_PER_EDGE = 20, 0.4
 _MOVES_PER_CALL = 16
 
 
-class Climber:
+class OrderClimber:
     """An order search under one score."""
 
     def __init__(self, scorer: Scorer, space: Space, nodes: np.ndarray):

@@ -14,7 +14,7 @@ from ...graph._equivalence import equivalence_class, extension, extension_order
 from ...graph._marks import Marks
 from .._knowledge import Knowledge
 from ._bends import Bend, BendFinder
-from ._climbing import Climber
+from ._climbing import OrderClimber
 from ._counted import choose_counted
 from ._design import Design
 from ._family_cache import Space, make_space
@@ -159,6 +159,6 @@ class _OrderSearch(NamedTuple):
         return straight if is_same else refined
 
     def _climb(self, design: Design, space: Space, order: np.ndarray) -> Refined:
-        climber = Climber(design.scorer(), space, order)
+        climber = OrderClimber(design.scorer(), space, order)
         climber.explore(self.rng)
         return Refined(climber.dag, climber.order.nodes, design)

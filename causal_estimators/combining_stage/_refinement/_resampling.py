@@ -12,7 +12,7 @@ from ..._table._subsampling import Subsampler
 from ...graph._marks import Marks
 from .._knowledge import Knowledge
 from ._annealing import refine_mag
-from ._climbing import Climber
+from ._climbing import OrderClimber
 from ._family_cache import Space, make_space
 from ._refining import Refined, Tested
 
@@ -21,7 +21,7 @@ _N_SPLITS = 5
 _EFFORT = 0.2
 
 
-class _Study(NamedTuple):
+class _Halving(NamedTuple):
     refined: Refined
     space: Space
     knowledge: Knowledge
@@ -48,20 +48,20 @@ def search_halves(
             near.update(*(dag.parents[child] - {node} for child in dag.children[node]))
         near.update(tested.marks.adjacent[node] if tested.finished else ())
     space = make_space(knowledge, favoured, others_too=False)
-    study = _Study(refined, space, knowledge, Subsampler(design.table, range(len(favoured))))
+    halving = _Halving(refined, space, knowledge, Subsampler(design.table, range(len(favoured))))
     seeds = rng.integers(2**31, size=_N_SPLITS).tolist()
-    with Workers(study, n_jobs) as workers:
+    with Workers(halving, n_jobs) as workers:
         return list(chain(*workers.map(_search_split, seeds)))
 
 
-def _search_split(study: _Study, seed: int) -> list[Marks]:
+def _search_split(halving: _Halving, seed: int) -> list[Marks]:
     """Split the rows in two, and search each part."""
-    rng, design, knowledge = np.random.default_rng(seed), study.refined.design, study.knowledge
-    half, found = study.subsampler.draw(rng), []
+    rng, design, knowledge = np.random.default_rng(seed), halving.refined.design, halving.knowledge
+    half, found = halving.subsampler.draw(rng), []
     for weights in (half, design.table.weights - half):
         # A PAG's marks rest on weak edges, which a half keeps only if its rows count twice.
         scorer = design.scorer(weights * (2 if knowledge.hidden else 1), screens=False)
-        climber = Climber(scorer, study.space, study.refined.order)
+        climber = OrderClimber(scorer, halving.space, halving.refined.order)
         climber.explore(rng, _EFFORT)
         dag = climber.dag
         found.append(refine_mag(scorer, dag, knowledge, rng, 1)[0] if knowledge.hidden else dag)
