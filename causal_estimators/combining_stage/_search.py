@@ -14,6 +14,7 @@ from tqdm import tqdm
 
 from .._runtime import Workers
 from .._table import Table, listed, warn
+from .._table._functions import is_function
 from .._table._redundancy import find_copies, find_functions
 from ..ci_tests._base import bind
 from ..ci_tests._default import DefaultTest
@@ -25,6 +26,8 @@ from ._skeleton._testing import Tester, default_budget
 
 # An ordered column with more levels is a number, rather than a short scale or a set of codes.
 _FEW = 12
+# In fewer rows, a strong factor may well split its outcome as cleanly as bands would.
+_MANY_ROWS = 100
 
 
 class Search:
@@ -122,10 +125,10 @@ def leave_out(table: Table, names: Sequence[str], knowledge: Knowledge) -> Knowl
             f"Some columns are copies, but for labels or units: {'; '.join(described)}. Each is "
             "joined to its original alone; the data cannot say which the other edges belong to."
         )
-    return _with_functions(table, replace(knowledge, left_out=left_out))
+    return _with_functions(table, names, replace(knowledge, left_out=left_out))
 
 
-def _with_functions(table: Table, knowledge: Knowledge) -> Knowledge:
+def _with_functions(table: Table, names: Sequence[str], knowledge: Knowledge) -> Knowledge:
     """Add the columns that are functions of another, of which the table's reader has warned.
 
     A band or a logarithm of a number could only pose as a curve of it, so it is left out as a copy
@@ -133,6 +136,19 @@ def _with_functions(table: Table, knowledge: Knowledge) -> Knowledge:
     """
     left_out, sources, required = dict(knowledge.left_out), {}, knowledge.required
     for derived, source in find_functions(table).items():
+        if (
+            derived in table.values
+            and source not in left_out
+            and is_function(table, source, derived)
+        ):
+            # Each determines the other, so as with copies the plainer name stays.
+            source, derived = (
+                [source, derived][i] for i in name_order([names[source], names[derived]])
+            )
+        elif (
+            table.n_levels[derived] and source in table.values and table.weights.sum() < _MANY_ROWS
+        ):
+            continue
         original = left_out.get(source, source)
         if (
             derived in left_out

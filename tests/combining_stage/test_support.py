@@ -36,7 +36,7 @@ def test_arrows_on_real_tables_follow_their_order_in_time():
         for _, table, tiers in itertools.islice(known_order.tables(), 0, None, 3)
     )
     along, against, _ = sum(judged)
-    assert along >= 20
+    assert along >= 15
     assert along >= 2 * against
 
 

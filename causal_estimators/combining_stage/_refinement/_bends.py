@@ -54,12 +54,14 @@ class BendFinder:
         for child, parents in enumerate(dag.parents):
             if not self.width[child][LINE]:  # A copy, which the tests join to its original.
                 continue
+            if self.width[child][LINE] != 1:  # Each label has a line, and those bend enough.
+                continue
             for other in sorted(near[child]):
                 may_curve = self.width[other][CURVE] > self.width[other][LINE]
                 if may_curve and not (counted[child] and counted[other]):
                     context = (parents | dag.parents[other]) - {child, other}
                     bends += self.curves(child, other, tuple(sorted(context)))
-            if len(parents) > 1 and self.width[child][LINE] == 1 and not counted[child]:
+            if len(parents) > 1 and not counted[child]:
                 bends += self.products(child, tuple(sorted(parents)))
         return {(bend.child, bend.parents): bend for bend in bends}
 
@@ -125,10 +127,9 @@ class BendFinder:
             return False
         n_given, n_parents = n_lines + len(bend.rows), len(self._entries(bend.parents))
         # The log variance of the child given the constant, the context, the parents and the bend.
-        left = np.log((root[n_given:, ::-1] ** 2).cumsum(axis=1)[:, ::-1].clip(1e-300)).sum(axis=0)
+        left = np.log((root[-1, ::-1] ** 2).cumsum()[::-1].clip(1e-300))
         alone, in_context, straight, bent = left[[1, n_lines - n_parents, n_lines, n_given]]
-        gain = self.n_rows / 2 * (straight - bent)
-        gain -= self.per_entry * len(bend.rows) * (len(root) - n_given)
+        gain = self.n_rows / 2 * (straight - bent) - self.per_entry * len(bend.rows)
         by_rank = self.continuous[bend.child] and not self.basis.by_value[bend.child]
         if gain <= 0 or (by_rank and math.exp(straight - alone) < rank_grain(self.n_rows)):
             return False

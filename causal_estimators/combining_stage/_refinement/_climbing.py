@@ -54,7 +54,9 @@ class OrderClimber:
         """
         n_nodes, n_fruitless = len(self.order.nodes), 0
         n_edges = self.cache.families[self.order.family, N_PARENTS].sum()
-        patience = round(effort * max(_LEAST_PATIENCE, _PATIENCE_PER_EDGE * n_edges))
+        # Among few nodes, most jumps meet families that are scored already, and so cost little.
+        least = _LEAST_PATIENCE * np.clip(30 / n_nodes, 1, 3 if n_edges > 8 else 1)
+        patience = round(effort * max(least, _PATIENCE_PER_EDGE * n_edges))
         draws = rng.random((3 * patience, 3)).tolist()
         for i, (which, where, end) in enumerate(draws):
             node, target = int(which * n_nodes), int(where * n_nodes)

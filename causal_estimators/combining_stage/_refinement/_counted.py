@@ -24,6 +24,8 @@ _MAX_CELLS = 100_000
 _CLEAR = 5.0
 # With so much for tables, the other families are not asked.
 _DECISIVE = 500.0
+# Beside a table, an edge to a number is scored only roughly. So few may be of that kind.
+_MOST_BORDER = 0.5
 
 
 def choose_counted(table: Table, dag: Marks) -> np.ndarray:
@@ -39,14 +41,23 @@ def choose_counted(table: Table, dag: Marks) -> np.ndarray:
     links = sparse.coo_array((np.ones(len(edges)), np.transpose(edges)), (table.n_columns,) * 2)
     n_parts, part = connected_components(links, directed=False)
     lines, evidence = _Lines(table), np.zeros(n_parts)
+    ends = np.array(dag.directed_edges())
+    is_inner = categorical[ends].all(axis=1)
+    n_inner = np.bincount(part[ends[is_inner, 0]], minlength=n_parts)
+    n_border = np.bincount(part[ends[~is_inner]].ravel(), minlength=n_parts)
+    may_count = n_border <= _MOST_BORDER * n_inner
     for child in sorted({b for _, b in edges}, key=lambda j: (-len(dag.parents[j]), j)):
         parents = [a for a in sorted(dag.parents[child]) if categorical[a]]
         while math.prod(table.n_levels[[child, *parents]].tolist()) > _MAX_CELLS:
             parents.pop()
-        if parents and evidence[part[child]] < _DECISIVE:
+        if parents and may_count[part[child]] and evidence[part[child]] < _DECISIVE:
             evidence[part[child]] += _table_over_regression(table, lines, child, parents)
     pooled = evidence[part]
-    return categorical & (np.where(abs(pooled) > _CLEAR, pooled, evidence.sum()) > _CLEAR)
+    return (
+        categorical
+        & may_count[part]
+        & (np.where(abs(pooled) > _CLEAR, pooled, evidence.sum()) > _CLEAR)
+    )
 
 
 class _Lines:
