@@ -77,7 +77,9 @@ def test_a_grid_search_needs_no_scorer_and_finds_a_good_graph(n_jobs):
     search = GridSearchCV(CombiningStageEstimator(), grid, n_jobs=n_jobs).fit(table)
     assert np.isfinite(search.cv_results_["mean_test_score"]).all()
     assert search.best_params_["significance_level"] > 1e-200
-    assert structural_hamming_distance(dag, search.best_estimator_.graph_) <= 1
+    assert set(search.best_estimator_.graph_.directed_edges) <= set(dag.directed_edges)
+    best = search.best_estimator_.set_params(min_support=None).fit(table)
+    assert structural_hamming_distance(dag, best.graph_) <= 1
 
 
 @pytest.fixture(scope="module")

@@ -24,6 +24,8 @@ _HANDFUL = 20
 _ORDER_SHARE = 0.75
 # On a longer scale, a taste for extreme answers or the spread of a count makes a second dimension.
 _SHORT_SCALE = 4
+# Where most ordered columns prove to be codes, so are the others with at most this many levels.
+_MOST_CODES = 9
 
 
 def fit_basis(table: Table, most_entries: int = MAX_ENTRIES, by_value: Container = ()) -> Basis:
@@ -43,8 +45,12 @@ def _choose_readings(basis: Basis, table: Table, by_value: Container) -> None:
         j: _explained(basis, room, j, others)
         for j, others in zip(ranked.tolist(), _associates(basis, ranked), strict=True)
     }
+    ordered = {j: table.n_levels[j] for j in findings if table.n_levels[j]}
+    labels = {j for j, n in ordered.items() if _order_is_useless(*findings[j], n <= _SHORT_SCALE)}
+    if 2 * len(labels) > len(ordered):
+        labels |= {j for j, n in ordered.items() if n <= _MOST_CODES}
     for j, found in findings.items():
-        if table.n_levels[j] and _order_is_useless(*found, table.n_levels[j] <= _SHORT_SCALE):
+        if j in labels:
             basis.width[j, [LINE, CURVE]] = basis.width[j, WHOLE]
         elif j in by_value or _values_will_do(basis, j, *found):
             entries = basis.first[j] + np.array([0, n_smooth[j] - 1])

@@ -137,16 +137,17 @@ def test_the_budget_ends_a_dense_search_the_same_way_for_any_n_jobs():
     assert graphs[0] == graphs[1]
 
 
+@pytest.mark.parametrize("refine", [False, "auto"])
 @pytest.mark.parametrize("n_others", [0, 1, 3])
 @pytest.mark.parametrize("seed", range(4))
-def test_columns_that_determine_one_another_do_not_both_lose_an_edge(seed, n_others):
+def test_columns_that_determine_one_another_do_not_both_lose_an_edge(seed, n_others, refine):
     rng = np.random.default_rng(seed)
     fine = rng.integers(4, size=2000)
     child = np.where(rng.random(2000) < 0.8, fine // 2, rng.integers(2, size=2000))
     table = pd.DataFrame({"fine": fine, "coarse": fine // 2, "child": child})
     for j in range(n_others):  # They decide from which end the child's pairs are tested.
         table[f"other{j}"] = np.where(rng.random(2000) < 0.7, child, rng.integers(2, size=2000))
-    edges = skeleton(CombiningStageEstimator(0.001).fit(table).graph_)
+    edges = skeleton(CombiningStageEstimator(0.001, refine=refine).fit(table).graph_)
     assert {frozenset(("fine", "coarse")), frozenset(("coarse", "child"))} <= edges
     assert len(edges) == 2 + n_others
 

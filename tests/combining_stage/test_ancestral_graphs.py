@@ -48,9 +48,9 @@ def is_ancestral(at):
 def test_the_running_score_is_the_penalised_likelihood_of_an_ancestral_graph(visited, monkeypatch):
     search, order = _algorithm.combining_stage, []
 
-    def spy(table, skeleton, settings):
+    def spy(skeleton, settings):
         order.append(skeleton.tester.columns)
-        return search(table, skeleton, settings)
+        return search(skeleton, settings)
 
     monkeypatch.setattr(_algorithm, "combining_stage", spy)
     table = linear_table(*dag_with_hidden_nodes(1, 6), 3000)

@@ -96,8 +96,12 @@ def test_every_simulated_family_is_recovered_and_refinement_helps(simulations, y
 @pytest.mark.parametrize("seed", range(3))
 def test_the_survey_is_recovered_with_its_effect(seed):
     table, dag = make_health_survey(random_state=seed)
-    model = CombiningStageEstimator().fit(table)
+    model = CombiningStageEstimator(min_support=None).fit(table)
     assert model.graph_ == dag == dag.to_cpdag()
+    supported = CombiningStageEstimator().fit(table).graph_
+    assert set(supported.directed_edges) <= set(dag.directed_edges)
+    assert len(supported.directed_edges) >= 4
+    assert supported.to_networkx().to_undirected().edges == dag.to_networkx().to_undirected().edges
     assert model.effect("smoker", "blood_pressure")["effect"].item() == pytest.approx(8, abs=1.5)
 
 

@@ -70,6 +70,10 @@ class OrderClimber:
                 break
 
     @property
+    def score(self) -> float:
+        return self.cache.scores[self.order.family].sum()
+
+    @property
     def dag(self) -> Marks:
         families = enumerate(self.order.family.tolist())
         edges = [(parent, child) for child, f in families for parent in self.cache.parents(f)]

@@ -159,6 +159,18 @@ class _OrderSearch(NamedTuple):
         return straight if is_same else refined
 
     def _climb(self, design: Design, space: Space, order: np.ndarray) -> Refined:
-        climber = OrderClimber(design.scorer(), space, order)
-        climber.explore(self.rng)
-        return Refined(climber.dag, climber.order.nodes, design)
+        climbers = [OrderClimber(design.scorer(), space, start) for start in self._starts(order)]
+        for climber in climbers:
+            climber.explore(self.rng)
+        best = max(climbers, key=lambda climber: climber.score)
+        return Refined(best.dag, best.order.nodes, design)
+
+    def _starts(self, order: np.ndarray) -> list[np.ndarray]:
+        """Return the order and, if some columns group others, one that begins with those pairs.
+
+        A grouping adds nothing to its source, so a child that has the source never trades it in.
+        """
+        required, sources = self.knowledge.required, self.knowledge.sources
+        groupings = [j for j in sorted(sources) if not required[:, sources[j]].any()]
+        front = [*(sources[j] for j in groupings), *groupings]
+        return [order, np.array([*dict.fromkeys(front + order.tolist())])] if front else [order]
