@@ -81,8 +81,9 @@ def test_the_papers_table_has_the_errors_of_a_fit_and_their_kinds_add_up(run, ya
 def test_the_simulations_table_has_the_errors_of_a_fit(run, yardstick, simulations):
     errors = cells(tables(run("cs_simulations", "--smoke"))[0])
     table, dag = simulations.simulate("linear", 200, 0, n_columns=8)
-    found = CombiningStageEstimator(refine=True).fit(table).adjacency_matrix_
-    assert int(errors["linear"][2]) == yardstick.shd(found, yardstick.cpdag(dag))
+    for column, settings in enumerate(({"refine": False}, {"min_support": None}, {}), 1):
+        found = CombiningStageEstimator(**settings).fit(table).adjacency_matrix_
+        assert int(errors["linear"][column]) == yardstick.shd(found, yardstick.cpdag(dag))
 
 
 @pytest.mark.usefixtures("bare_clone")
