@@ -51,7 +51,9 @@ def cluster_jobs():
         "(plain arithmetic, the machine's limit)": arithmetic,
         "KernelTest": graph(KernelTest(), numbers),
         "a user's test": graph(spearman, numbers),
-        "edge_confidence": seeded(edge_confidence, CombiningStageEstimator(), labels, None, 300),
+        "edge_confidence": seeded(
+            edge_confidence, CombiningStageEstimator(refine=False), labels, None, 300
+        ),
         "restarts": seeded(lambda **options: HLCEstimator(n_init=4, **options).fit(leaves)),
         "compare_states": seeded(compare_states, classes, items, range(1, 4), n_resamples=60),
         "parameter_intervals": seeded(

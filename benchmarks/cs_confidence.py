@@ -25,7 +25,7 @@ def print_reliability(networks, n_rows, n_seeds, n_resamples):
     for network, seed in itertools.product(networks, range(n_seeds)):
         table, truth = yardstick.sample(network, n_rows, seed)
         frame = edge_confidence(
-            CombiningStageEstimator(), table, n_resamples=n_resamples, random_state=seed
+            CombiningStageEstimator(refine=False), table, n_resamples=n_resamples, random_state=seed
         )
         a, b = (table.columns.get_indexer(frame[end]) for end in "ab")
         frames.append(frame.assign(true=(truth | truth.T)[a, b]))
@@ -43,7 +43,7 @@ def print_cost(n_rows, n_resamples, with_mmhc):
     table, rows = yardstick.sample("alarm", n_rows, 0)[0], []
     mmhc = bnlearn.run(table, "mmhc").seconds if with_mmhc else None
     for n_jobs in (1, 2) if with_mmhc else (1,):
-        arguments = CombiningStageEstimator(), table, None, n_resamples
+        arguments = CombiningStageEstimator(refine=False), table, None, n_resamples
         runs = [timed(edge_confidence, *arguments, n_jobs=n_jobs)[1] for _ in range(4)]
         rows.append([n_jobs, runs[0], median(runs[1:]), mmhc and median(runs[1:]) / mmhc])
     header = ["n_jobs", "seconds, first call", "later calls", "in fits of MMHC"]

@@ -27,7 +27,7 @@ def noisy_copies(n_rows, n_copies, noise):
 def print_cores(tables):
     rows = []
     for name, (table, n_repeats) in tables.items():
-        one, two = (CombiningStageEstimator(n_jobs=n_jobs).fit for n_jobs in (1, 2))
+        one, two = (CombiningStageEstimator(refine=False, n_jobs=n_jobs).fit for n_jobs in (1, 2))
         two(table)
         model, megabytes = peak_memory(one, table)
         seconds = [(timed(one, table)[1], timed(two, table)[1]) for _ in range(n_repeats)]
@@ -43,7 +43,7 @@ def print_hard_tables(tables):
     for name, table in tables.items():
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
-            model, seconds = timed(CombiningStageEstimator().fit, table)
+            model, seconds = timed(CombiningStageEstimator(refine=False).fit, table)
         cut_short = any(each.category is ConvergenceWarning for each in caught)
         rows.append([name, *table.shape, model.n_ci_tests_, "yes" if cut_short else "no", seconds])
     header = ["", "rows", "columns", "tests", "budget reached", "seconds"]

@@ -15,7 +15,7 @@ from ._common import parser, peak_memory, print_table, resident_megabytes, timed
 
 def fit_graph(n_rows, n_columns):
     table = make_causal_data(n_rows, n_columns, random_state=0)[0]
-    return lambda: CombiningStageEstimator().fit(table)
+    return lambda: CombiningStageEstimator(refine=False).fit(table)
 
 
 def fit_tree(n_rows, n_columns):
