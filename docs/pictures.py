@@ -8,7 +8,6 @@ import pandas as pd
 
 from causal_estimators import CombiningStageEstimator, HLCEstimator
 from causal_estimators.datasets import fetch_coil2000, sample_network
-from causal_estimators.inspection import edge_confidence
 
 
 def save(ax, name):
@@ -19,7 +18,7 @@ def main():
     network = Path(os.environ["CAUSAL_ESTIMATORS_DATA"]) / "networks" / "alarm.bif.gz"
     table = sample_network(network, 5000, random_state=0)[0]
     model = CombiningStageEstimator().fit(table)
-    save(model.graph_.plot(confidence=edge_confidence(model, table, random_state=0)), "alarm")
+    save(model.graph_.plot(), "alarm")
 
     table = pd.read_csv(network.parents[1] / "real" / "nhefs.csv")
     model = CombiningStageEstimator(tiers=[table.columns[:9], ["qsmk"], ["wt82_71"]]).fit(table)

@@ -19,7 +19,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 KEPT = [
     (name, version)
     for name, (first, *_) in cases().items()
-    for version in range(first, _saving.FORMAT_VERSION)
+    for version in range(first, _saving.FORMAT_VERSION + 1)
 ]
 
 

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ._regression import ROWS_PER_TERM, Regression, extend, needed_terms
+from ._regression import ROWS_PER_TERM, TermFit, extend, needed_terms
 from ._rows import CAUSE, Rows, Term, involves
 
 # The share of the rows that may lack counterparts before an average is said to be unsupported.
@@ -50,12 +50,12 @@ def slope(rows: Rows, y: np.ndarray, adjustment: Sequence[int], among: str) -> C
     """Return the average slope. "overlap" weights each row by how much its cause could vary."""
     terms = needed_terms(rows, CAUSE, adjustment)
     parents = adjustment if among == "overlap" else [CAUSE, *adjustment]
-    fit = extend(Regression(rows, [*terms, *rows.plain_terms([CAUSE])]), parents, y)
+    fit = extend(TermFit(rows, [*terms, *rows.plain_terms([CAUSE])]), parents, y)
     # A curve that predicts best is too stiff for an unbiased slope, so it gets more bends.
     more = [term for j in _curved(terms) for term in rows.curves(j)]
     more += rows.curves(CAUSE)[2::2] if CAUSE in _curved(fit.terms) else []
     if more and fit.dof > ROWS_PER_TERM * len(more):
-        fit = Regression(rows, list(dict.fromkeys([*fit.terms, *more])))
+        fit = TermFit(rows, list(dict.fromkeys([*fit.terms, *more])))
     cause = rows.cells[CAUSE]
     low, high = ((cause + step).clip(cause.min(), cause.max()) for step in (-_STEP, _STEP))
     found = _average(fit, y, low, high, np.ones(len(cause)), per=(high - low).clip(1e-300))
@@ -89,8 +89,8 @@ def differences(
     strata = _strata(rows, adjustment)
     terms = needed_terms(rows, CAUSE, adjustment, strata)
     own = [level + stratum for level in rows.indicators(CAUSE) for stratum in [(), *strata]]
-    fit = extend(Regression(rows, [*terms, *own]), [CAUSE, *adjustment], y)
-    chances = Regression(rows, [t for t in fit.terms if not involves(t, CAUSE)]).chances(CAUSE)
+    fit = extend(TermFit(rows, [*terms, *own]), [CAUSE, *adjustment], y)
+    chances = TermFit(rows, [t for t in fit.terms if not involves(t, CAUSE)]).chances(CAUSE)
     chances = chances[np.searchsorted(rows.columns[CAUSE].levels, levels)].clip(1e-12)
     return [
         _difference(fit, y, levels[[0, i]], chances[[0, i]], whose)
@@ -113,7 +113,7 @@ def _strata(rows: Rows, adjustment: Sequence[int]) -> list[Term]:
 
 
 def _difference(
-    fit: Regression, y: np.ndarray, levels: np.ndarray, chances: np.ndarray, among: str
+    fit: TermFit, y: np.ndarray, levels: np.ndarray, chances: np.ndarray, among: str
 ) -> Contrast:
     rows = fit.rows
     sides = rows.cells[CAUSE] == levels[:, None]
@@ -143,7 +143,7 @@ def _difference(
 
 
 def _average(
-    fit: Regression,
+    fit: TermFit,
     y: np.ndarray,
     low: np.ndarray,
     high: np.ndarray,

@@ -17,7 +17,7 @@ from scipy.special import log_softmax, ndtri
 from ...._dependence._scale import Scale
 from ...._table import MISSING, Table
 from ._contrasts import Contrast
-from ._regression import RELATED, Regression, needed_terms, relation
+from ._regression import RELATED, TermFit, needed_terms, relation
 from ._rows import CAUSE, OUTCOME, Rows, Term, quantiles
 
 _FEWEST_IMPUTATIONS, _MOST_IMPUTATIONS, _MOST_SWEEPS = 5, 20, 12
@@ -42,7 +42,7 @@ def informing(table: Table, used: Sequence[int], others: Sequence[int]) -> list[
     rows = replace(rows, cells=[np.nan_to_num(cells) for cells in rows.cells])
     targets = []
     for j in np.flatnonzero(gaps.any(axis=1)).tolist():
-        fit = Regression(rows, rows.plain_terms(k for k in range(len(used)) if k != j))
+        fit = TermFit(rows, rows.plain_terms(k for k in range(len(used)) if k != j))
         targets.append(fit.residuals(1.0 * gaps[j]))
     p_values, residuals = {}, np.array(targets)
     for j in others:
@@ -74,7 +74,7 @@ class _Model:
     """A column given some terms: linear, or logistic for a short category."""
 
     def __init__(self, rows: Rows, child: int, terms: list[Term]):
-        self.child, self.terms, fit = child, terms, Regression(rows, terms)
+        self.child, self.terms, fit = child, terms, TermFit(rows, terms)
         if rows.is_number(child):
             cells = rows.cells[child][None]
             self.slopes, self.residuals = fit.slopes(cells), fit.residuals(cells)[0]

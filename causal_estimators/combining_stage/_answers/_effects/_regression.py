@@ -25,7 +25,7 @@ _RIDGE = 0.1
 RELATED = 0.001
 
 
-class Regression:
+class TermFit:
     """Least squares on a constant and some terms, which may be collinear."""
 
     def __init__(self, rows: Rows, terms: Sequence[Term]):
@@ -87,13 +87,13 @@ def needed_terms(
     rows: Rows, column: int, parents: Sequence[int], more: Sequence[Term] = ()
 ) -> list[Term]:
     """Return the terms that a column needs, in a linear regression or a logistic one."""
-    fit = Regression(rows, list(dict.fromkeys([*rows.plain_terms(parents), *more])))
+    fit = TermFit(rows, list(dict.fromkeys([*rows.plain_terms(parents), *more])))
     if rows.is_number(column):
         return extend(fit, parents, rows.cells[column][None]).terms
     return extend(fit, parents, rows.design(rows.indicators(column)) - fit.chances(column)).terms
 
 
-def extend(fit: Regression, parents: Sequence[int], targets: np.ndarray) -> Regression:
+def extend(fit: TermFit, parents: Sequence[int], targets: np.ndarray) -> TermFit:
     """Add the curves of the parents, and the products of terms, that help to predict any target.
 
     A term must gain what BIC asks, and more than the luckiest candidate would by chance.
@@ -109,7 +109,7 @@ def extend(fit: Regression, parents: Sequence[int], targets: np.ndarray) -> Regr
         price = max(math.log(n), 2 * math.log(n_seen))
         if not (added := _forward(fit, candidates, residuals, floor, price)):
             break
-        fit = Regression(rows, [*fit.terms, *added][:limit])
+        fit = TermFit(rows, [*fit.terms, *added][:limit])
         before, residuals = rows.mean(residuals**2), fit.residuals(targets)
         if (rows.mean(residuals**2) >= (1 - _LEAST_GAIN) * before).all():
             break
@@ -118,12 +118,12 @@ def extend(fit: Regression, parents: Sequence[int], targets: np.ndarray) -> Regr
         if rows.is_number(j) and len(rows.columns[j].levels):
             is_codes = relation(rows.codes(j), residuals, rows.weights) < RELATED
             if is_codes and (missing := [t for t in rows.indicators(j) if t not in fit.terms]):
-                fit = Regression(rows, [*fit.terms, *missing])
+                fit = TermFit(rows, [*fit.terms, *missing])
     return fit
 
 
 def _promising(
-    fit: Regression, parents: Sequence[int], residuals: np.ndarray
+    fit: TermFit, parents: Sequence[int], residuals: np.ndarray
 ) -> tuple[list[Term], int]:
     """Return the candidates that go most with the residuals, and the number of all."""
     rows, weights = fit.rows, fit.rows.weights
@@ -146,7 +146,7 @@ def _promising(
 
 
 def _forward(
-    fit: Regression, candidates: list[Term], residuals: np.ndarray, floor: np.ndarray, price: float
+    fit: TermFit, candidates: list[Term], residuals: np.ndarray, floor: np.ndarray, price: float
 ) -> list[Term]:
     """Take the candidate with the largest squared t, for as long as that exceeds the price."""
     weights, values = fit.rows.weights, _centred_design(fit.rows, candidates)[0]

@@ -39,7 +39,7 @@ class Atom(NamedTuple):
 Term = tuple[Atom, ...]
 
 
-class Column(NamedTuple):
+class Variable(NamedTuple):
     """A category's cells are its codes, or its places if it is ordered; a number's are standard.
 
     ``levels`` are the values that a category's cells take, or those of whole numbers. ``ranks``
@@ -83,7 +83,7 @@ def _rank_scale(cells: np.ndarray, weights: np.ndarray) -> Scale:
 class Rows:
     """The cause, the outcome and then other columns. A gap is NaN, and weights are frequencies."""
 
-    columns: list[Column]
+    columns: list[Variable]
     cells: list[np.ndarray]
     weights: np.ndarray
     _ranks: dict[int, np.ndarray] = field(default_factory=dict, init=False)
@@ -100,11 +100,11 @@ class Rows:
                 mean, unit = mean_and_spread(values[seen], weights)
                 cells.append((values - mean) / unit)
                 levels = np.unique(cells[j][seen]) if j in long else np.empty(0)
-                columns.append(Column(levels, True, _rank_scale(cells[j][seen], weights), unit))
+                columns.append(Variable(levels, True, _rank_scale(cells[j][seen], weights), unit))
             else:
                 cells.append(np.append(cells_of_codes(table, j), np.nan)[codes])
                 levels = np.unique(cells[j][seen])
-                columns.append(Column(levels, j in table.scores and len(levels) > 2))
+                columns.append(Variable(levels, j in table.scores and len(levels) > 2))
         return cls(columns, cells, table.weights)
 
     def is_number(self, column: int) -> bool:
