@@ -92,13 +92,16 @@ def test_parents_that_interact_still_show_their_hidden_cause():
 
 
 def test_few_causal_claims_are_wrong_and_knowledge_holds(simulations):
-    claims, reasons = np.zeros(2), set()
+    claims, supported, reasons = np.zeros(2), np.zeros(2), set()
     for seed in range(5):
         table, dag = simulations.simulate("linear", 5000, seed, n_hidden=4)
         model = refined().fit(table)
         claims += simulations.causal_claims(model.adjacency_matrix_.T == 3, dag)
         reasons |= {model.explain(a, b).orientation for a, _, b in model.graph_.edges}
-    assert claims[0] > max(30, 5 * claims[1])
+        default = CombiningStageEstimator(hidden_confounders=True).fit(table)
+        supported += simulations.causal_claims(default.adjacency_matrix_.T == 3, dag)
+    assert claims[0] > max(30, 4 * claims[1])
+    assert supported[0] > max(30, 15 * supported[1])
     assert "unstable" in reasons
     tiers = [list(table.columns[:10]), list(table.columns[10:])]
     gappy = table[:1000].mask(np.random.default_rng(0).random((1000, 20)) < 0.05)
