@@ -13,7 +13,7 @@ from ._linear import eliminate
 
 IMPOSSIBLE = -1e100
 # A little noise in every entry, so that exact relations score the same in each direction.
-_RIDGE = 1e-9
+NOISE = 1e-9
 
 
 @inner
@@ -36,7 +36,7 @@ def additive_bic(
     size, n_rows, n_groups, _ = centred_products(basis, room, n_parents + 1, n_parents)
     if n_parents and size + n_groups + 1 > n_rows:
         return IMPOSSIBLE
-    ridge = _RIDGE * max(n_rows, 1.0)
+    ridge = NOISE * max(n_rows, 1.0)
     for a in range(size):
         room.gram[a, a] += ridge
     eliminate(room.gram, size, size)

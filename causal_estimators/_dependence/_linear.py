@@ -14,7 +14,7 @@ from .._table import MISSING, Table
 DETERMINED = 1e-10
 # Each square grows by this share, which is more than its rounding error. Nearly singular products
 # then stay positive definite, so that no pivot made of rounding can explain what follows it.
-_RIDGE = 1e-13
+RIDGE = 1e-13
 # Sums may be taken in any order, which lets them use vector instructions.
 ANY_ORDER: dict = {"fastmath": {"reassoc", "contract"}}
 
@@ -131,7 +131,7 @@ def eliminate_from(gram: np.ndarray, start: int, size: int, n_given: int) -> int
     rank = 0
     for a in range(start, size):
         row, floor, first = gram[a], DETERMINED * gram[a, a], 0
-        row[a] *= 1 + _RIDGE
+        row[a] *= 1 + RIDGE
         while first < a and row[first] == 0:  # Leading zeros stay zeros.
             first += 1
         for b in range(first, a):

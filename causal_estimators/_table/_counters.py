@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from ._functions import as_numbers, is_function
+from ._functions import is_function
 from ._table import MISSING, Table
 
 # The chance of keeping an identifier that has nothing to do with the other columns.
@@ -42,7 +42,7 @@ def _drifts(table: Table, columns: Sequence[int], strata: np.ndarray) -> bool:
     curves = _within(curves, strata)
     statistics = []
     for j in columns:
-        numbers = as_numbers(table, j)
+        numbers = table.numbers(j)
         if j in table.values or j in table.scores:
             signs = pd.Series(numbers).rank().to_numpy()[:, None]
         else:

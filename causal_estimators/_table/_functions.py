@@ -39,14 +39,6 @@ def suspect_pairs(table: Table) -> set[tuple[int, int]]:
     return {*_suspects_by_repeats(codes, n_levels), *_suspects_by_shape(table, has_shape)}
 
 
-def as_numbers(table: Table, j: int, step: int = 1) -> np.ndarray:
-    """Return a column's values, scores or else codes, in every ``step``-th row. Gaps are NaN."""
-    if j in table.values:
-        return table.values[j][::step]
-    scores = table.scores[j] if j in table.scores else np.arange(table.n_levels[j])
-    return np.append(scores, np.nan)[table.codes[j, ::step]]
-
-
 def _codes(table: Table) -> tuple[np.ndarray, np.ndarray]:
     """Return codes and numbers of levels, for continuous columns too if they have few values."""
     codes, n_levels = table.codes, table.n_levels.copy()
@@ -102,10 +94,10 @@ def _suspects_by_shape(table: Table, has_shape: np.ndarray) -> list[tuple[int, i
         children = np.flatnonzero(possible.any(axis=0))
         size = max(1, _BLOCK_CELLS * step // table.n_rows)
         for block in np.split(children, range(size, len(children), size)):
-            numbers = np.array([as_numbers(table, j, step) for j in block.tolist()])
+            numbers = np.array([table.numbers(j, step) for j in block.tolist()])
             alive, limit = np.ascontiguousarray(possible[:, block]), limits[block]
             for i in np.flatnonzero(alive.any(axis=1)).tolist():
-                x = as_numbers(table, sources[i], step)
+                x = table.numbers(sources[i], step)
                 order = x.argsort()
                 _rule_out_shapes(x[order], order, numbers, limit, alive[i])
             possible[:, block] = alive
@@ -168,7 +160,7 @@ def is_function(table: Table, child: int, source: int) -> bool:
 
     # A measurement of each person repeats in all their rows, and yet is no source of their sex.
     if child in table.values or child in table.scores:
-        y = as_numbers(table, child)[rows]
+        y = table.numbers(child)[rows]
     elif 2 * level.max() >= n_values:  # A label for each value would fit any source.
         return False
     else:  # Labels are numbered as they first appear along the source.

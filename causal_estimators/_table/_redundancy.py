@@ -12,7 +12,7 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
-from ._functions import as_numbers, is_function, suspect_pairs
+from ._functions import is_function, suspect_pairs
 from ._table import MISSING, Table
 
 # The share of a column's variance that others may leave unexplained and still determine it.
@@ -84,7 +84,7 @@ def _recency(table: Table, j: int) -> tuple:
     It has more values, or else fewer gaps, fewer digits or less skew.
     """
     present = table.codes[j] != MISSING
-    values, weights = as_numbers(table, j)[present], table.weights[present]
+    values, weights = table.numbers(j)[present], table.weights[present]
     distinct = np.unique(values)
     largest = np.abs(distinct).max()
     decimals = (d for d in range(7) if np.allclose(distinct.round(d), distinct, 1e-7, 0))

@@ -11,7 +11,6 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.linalg.lapack import dpotrf
 
-from ._functions import as_numbers
 from ._redundancy import EXACT, standardise
 from ._table import Table
 
@@ -35,7 +34,7 @@ def find_related(table: Table, columns: Sequence[int], in_logs: bool = False) ->
 
 def _related(table: Table, columns: Sequence[int], step: int, in_logs: bool) -> list[int] | None:
     """Look at every ``step``-th row. Return None if too few of them are complete."""
-    data = np.array([as_numbers(table, j, step) for j in columns])
+    data = np.array([table.numbers(j, step) for j in columns])
     usable = data > 0 if in_logs else ~np.isnan(data)
     # Columns that are mostly gaps, or zeros, would leave no rows to the others.
     kept = np.flatnonzero(usable.mean(axis=1) > 0.75)

@@ -106,6 +106,13 @@ class Table(Part):
     def n_rows(self) -> int:
         return self.codes.shape[1]
 
+    def numbers(self, column: int, step: int = 1) -> np.ndarray:
+        """Return a column's values, scores or else codes, in every ``step``-th row; gaps as NaN."""
+        if column in self.values:
+            return self.values[column][::step]
+        scores = self.scores[column] if column in self.scores else np.arange(self.n_levels[column])
+        return np.append(scores, np.nan)[self.codes[column, ::step]]
+
     def take_rows(self, rows: np.ndarray) -> Table:
         values = {j: column[rows] for j, column in self.values.items()}
         codes = self.codes.take(rows, axis=1)

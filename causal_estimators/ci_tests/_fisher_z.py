@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import log_ndtr
 
-from .._dependence._linear import DETERMINED, centre, scaled_values, stratify
+from .._dependence._linear import DETERMINED, RIDGE, centre, scaled_values, stratify
 from .._runtime import public
 from .._table import MISSING, Table
 from ._base import UNINFORMATIVE, Batch, BoundTest, CITest, refuse_columns
@@ -74,7 +74,7 @@ class BoundFisherZ(BoundTest):
 def _log_p(gram: np.ndarray, total: float) -> np.ndarray:
     """Test the last two columns given the others, from their products. A third axis holds tests."""
     squares = np.einsum("ii...->i...", gram)
-    squares *= 1 + DETERMINED / 1000  # As in ``eliminate``, so that rounding makes no pivot.
+    squares *= 1 + RIDGE  # As in ``eliminate``, so that rounding makes no pivot.
     floors, n_free = DETERMINED * squares, total - 3
     for floor in floors[:-2]:
         counts = gram[0, 0] > floor

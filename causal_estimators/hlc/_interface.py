@@ -15,7 +15,7 @@ from ._estimator import HLCEstimator
 from ._fitting._convergence import Convergence, converge
 from ._fitting._evidence import observe_for
 from ._fitting._refitting import gain_of_a_state, influence_through_fit, loosened
-from ._model._leaves import Binned, FreeTable, GaussianLeaf, Numeric, blanked, numbers_of
+from ._model._leaves import Binned, FreeTable, GaussianLeaf, Numeric, blanked
 from ._model._tree import Tree
 from ._search._learning import MAX_CELLS
 from ._structure import read_size
@@ -73,7 +73,7 @@ class FittedTree:
         leaf = self._model.leaves[column]
         if not isinstance(leaf, Binned | Numeric):
             return table.codes[column].astype(np.intp)
-        numbers = numbers_of(table, column)
+        numbers = table.numbers(column)
         codes = np.searchsorted(leaf.cuts, numbers)
         if isinstance(leaf, Numeric):
             codes = leaf.shown_order.argsort()[codes]
@@ -104,7 +104,7 @@ class FittedTree:
         posteriors = model.posteriors(blanked(table, leaf_mates), model.latents)
         for j, leaf in model.leaves.items():
             if (j == without or j not in leaf_mates) and (moments := leaf.moments(model.tables[j])):
-                x, means = numbers_of(table, j), moments[0]
+                x, means = table.numbers(j), moments[0]
                 if isinstance(leaf, GaussianLeaf):
                     x = leaf.measured(x)
                     means = leaf.parameters(model.tables[j])[0][:, 0]

@@ -17,9 +17,10 @@ import numpy as np
 from scipy.linalg.lapack import dpotrf
 
 from ..._dependence._basis import CURVE, LINE, Basis
+from ..._dependence._forms import NOISE
 from ..._dependence._linear import regress
 from ...graph._marks import Marks
-from ._regression_score import NOISE, rank_grain
+from ._regression_score import rank_grain
 
 _MOST_PRODUCT_ENTRIES = 16
 # What a bend must gain besides, as a share of what its lines do. Levels have no density to judge
@@ -52,9 +53,8 @@ class BendFinder:
         """Return the curves of each child's ``near`` columns, and the products of its parents."""
         bends = []
         for child, parents in enumerate(dag.parents):
-            if not self.width[child][LINE]:  # A copy, which the tests join to its original.
-                continue
-            if self.width[child][LINE] != 1:  # Each label has a line, and those bend enough.
+            # A copy has no line. Each label has one, and those bend enough.
+            if self.width[child][LINE] != 1:
                 continue
             for other in sorted(near[child]):
                 may_curve = self.width[other][CURVE] > self.width[other][LINE]

@@ -14,9 +14,9 @@ from scipy.sparse.csgraph import connected_components
 
 from ..._dependence._basis import MAX_INDICATORS, is_ranked, level_places, normal_scores
 from ..._dependence._counting import level_masses
+from ..._dependence._forms import NOISE
 from ..._table import Table
 from ...graph._marks import Marks
-from ._regression_score import NOISE
 from ._table_score import log_evidence
 
 _MAX_CELLS = 100_000

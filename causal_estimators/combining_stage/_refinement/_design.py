@@ -9,11 +9,12 @@ import numpy as np
 from scipy.linalg.lapack import dpotrf, dtrtri
 
 from ..._dependence._basis import FEW_ENTRIES, LINE, MAX_INDICATORS, Basis
+from ..._dependence._forms import NOISE
 from ..._dependence._products import products
 from ..._table import Table
 from ._bends import Bend
 from ._prior import Prior
-from ._regression_score import NOISE, Regression, rank_grain
+from ._regression_score import Regression, rank_grain
 from ._scorer import Scorer
 from ._table_score import make_counts
 

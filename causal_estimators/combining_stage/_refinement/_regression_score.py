@@ -12,12 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._dependence._basis import MAX_INDICATORS
+from ..._dependence._forms import IMPOSSIBLE, NOISE
 from ..._dependence._linear import ANY_ORDER, eliminate_from
 from ..._runtime import inner
-
-IMPOSSIBLE = -1e100
-# A little noise in every entry, so that exact relations score the same in each direction.
-NOISE = 1e-9
 
 
 def rank_grain(n_rows: float) -> float:

@@ -12,9 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._dependence._basis import MAX_INDICATORS
+from ..._dependence._forms import IMPOSSIBLE
 from ..._runtime import inner
 from ._prior import Prior, edge_cost, rebated_cost
-from ._regression_score import IMPOSSIBLE, Regression, estimate_gains, regression_score
+from ._regression_score import Regression, estimate_gains, regression_score
 from ._table_score import Counts, table_score
 
 # A parent is promising if its line pays this share of BIC's penalty. A table may gain much more.

@@ -10,9 +10,9 @@ import numpy as np
 from scipy.special import gammaln
 
 from ..._dependence._counting import Cells, Counter, count_cells, make_cells, make_counter
+from ..._dependence._forms import IMPOSSIBLE
 from ..._runtime import inner
 from ..._table import Table
-from ._regression_score import IMPOSSIBLE
 
 # A larger table of several parents could only learn repeated rows by heart.
 _MOST_CELLS_PER_ROW = 10

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._table import MISSING, Table
-from .._model._leaves import GIVEN, HEADER, Binned, FreeTable, Leaf, Numeric, distinct, numbers_of
+from .._model._leaves import GIVEN, HEADER, Binned, FreeTable, Leaf, Numeric, distinct
 from .._model._shared import gaussians
 from .._model._tree import Tree
 from ._layout import to_planes
@@ -66,7 +66,7 @@ def observe(
     leaves, codes, statistics, base = leaves or {}, table.codes.astype(np.int32), {}, 0.0
     for j, leaf in leaves.items():
         if isinstance(leaf, Binned | Numeric):
-            x, index = distinct(numbers_of(table, j))
+            x, index = distinct(table.numbers(j))
             weights = np.bincount(index, table.weights, len(x) + 1)[1:]
             base += (weights * leaf.log_base(x)).sum()
             if isinstance(leaf, Binned):
@@ -92,9 +92,9 @@ def observe_for(
     columns = sorted({*sharing, *(j for leaf in tree.shared for j in leaf.columns)})
     codes, leaves = table.codes.copy(), dict(tree.leaves)
     for j, leaf in gaussians(tree.leaves, columns).items():
-        codes[j], leaves[j] = leaf.part_of(numbers_of(table, j)), FreeTable(len(leaf.atoms) + 1)
+        codes[j], leaves[j] = leaf.part_of(table.numbers(j)), FreeTable(len(leaf.atoms) + 1)
     evidence = observe(replace(table, codes=codes), leaves, pool, merge=False)
-    return replace(evidence, numbers={j: numbers_of(table, j)[evidence.rows] for j in columns})
+    return replace(evidence, numbers={j: table.numbers(j)[evidence.rows] for j in columns})
 
 
 def with_given(evidence: LeafEvidence, log_densities: Mapping[int, np.ndarray]) -> LeafEvidence:
@@ -140,7 +140,7 @@ def question(tree: Tree, table: Table) -> tuple[Tree, LeafEvidence, np.ndarray]:
         first, latent = shared.columns[0], tree.parent(shared.columns[0])
         statistics[first] = tree.complete(shared, table).log_density()
         for j, member in gaussians(tree.leaves, shared.columns).items():
-            x, parts = numbers_of(table, j), member.parts(tree.conditional(latent, j))
+            x, parts = table.numbers(j), member.parts(tree.conditional(latent, j))
             base += np.where(np.isnan(x), 0.0, member.log_base(x))
             codes[j] = member.part_of(x)
             asked.join(latent, j, tree.marginal(latent)[:, None] * parts)
@@ -151,7 +151,7 @@ def question(tree: Tree, table: Table) -> tuple[Tree, LeafEvidence, np.ndarray]:
         done.update(shared.columns)
     for j, leaf in tree.leaves.items():
         if isinstance(leaf, Binned | Numeric) and j in tree.sizes and j not in done:
-            x, index = distinct(numbers_of(table, j))
+            x, index = distinct(table.numbers(j))
             if isinstance(leaf, Binned):
                 codes[j] = np.append(MISSING, leaf.codes(x))[index]
                 base += np.append(0.0, leaf.log_base(x))[index]

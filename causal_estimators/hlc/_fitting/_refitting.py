@@ -8,7 +8,7 @@ import numpy as np
 
 from ..._table import Table
 from .._model import _edits
-from .._model._leaves import Numeric, distinct, numbers_of
+from .._model._leaves import Numeric, distinct
 from .._model._leaves._numeric import place_splines
 from .._model._shared import SharedLeaf, gaussians
 from .._model._tree import Tree
@@ -74,7 +74,7 @@ def covering(tree: Tree, table: Table) -> Tree:
     posteriors, wider = Beliefs.about(tree, table).posteriors, tree.copy()
     wider.leaves = leaves = dict(tree.leaves)
     for j, leaf in numeric.items():
-        (latent,), (x, index) = tree.joints[j], distinct(numbers_of(table, j))
+        (latent,), (x, index) = tree.joints[j], distinct(table.numbers(j))
         by_state = posteriors[latent] * table.weights
         counts = np.array([np.bincount(index, row, len(x) + 1)[1:] for row in by_state])
         rest = ~np.isin(x, leaf.atoms)

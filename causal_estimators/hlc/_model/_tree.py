@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 import numpy as np
 
 from ..._table import Table
-from ._leaves import Leaf, numbers_of
+from ._leaves import Leaf
 from ._normals import Completion, Measurements
 from ._shared import SharedLeaf, gaussians
 
@@ -114,7 +114,7 @@ class Tree:
     def complete(self, shared: SharedLeaf, table: Table) -> Completion:
         """Return what each state says of a shared leaf's cells in some rows."""
         own = gaussians(self.leaves, shared.columns).items()
-        rows = np.column_stack([leaf.measured(numbers_of(table, j)) for j, leaf in own])
+        rows = np.column_stack([leaf.measured(table.numbers(j)) for j, leaf in own])
         return Completion(Measurements(rows), *self.normals(shared.columns, shared.correlations))
 
     def marginal(self, node: int) -> np.ndarray:

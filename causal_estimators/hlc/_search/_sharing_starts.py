@@ -13,7 +13,7 @@ from ..._table import Table
 from .._fitting._beliefs import Beliefs
 from .._fitting._evidence import observe_for
 from .._model import _edits
-from .._model._leaves import GaussianLeaf, Leaf, numbers_of
+from .._model._leaves import GaussianLeaf, Leaf
 from .._model._shared import SharedLeaf
 from .._model._tree import Tree
 from . import _constants as tuned
@@ -46,7 +46,7 @@ def plan_sharing(table: Table, plan: Plan) -> Sharing:
 
 def _most_correlated(table: Table, columns: list[int]) -> list[int]:
     """Return the columns with the highest rank correlation to another."""
-    numbers = np.array([numbers_of(table, j)[:: table.n_rows // 2000 + 1] for j in columns])
+    numbers = np.array([table.numbers(j, table.n_rows // 2000 + 1) for j in columns])
     ranks = np.nan_to_num(
         zscore(rankdata(numbers, axis=1, nan_policy="omit"), axis=1, nan_policy="omit")
     )

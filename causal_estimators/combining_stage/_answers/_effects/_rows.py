@@ -56,7 +56,8 @@ def as_numbers(table: Table, columns: Iterable[int]) -> Table:
     """Return the table with some ordered columns made continuous."""
     values, n_levels, scores = dict(table.values), table.n_levels.copy(), dict(table.scores)
     for j in columns:
-        values[j], n_levels[j] = np.append(scores.pop(j), np.nan)[table.codes[j]], 0
+        values[j], n_levels[j] = table.numbers(j), 0
+        del scores[j]
     return replace(table, values=values, n_levels=n_levels, scores=scores)
 
 

@@ -6,7 +6,7 @@ from dataclasses import fields
 from typing import Any
 
 from ._base import GIVEN, LEAST_LOG, ORDINAL, SMALLEST, Leaf, mixed
-from ._column import TrainingColumn, blanked, distinct, holds_numbers, numbers_of
+from ._column import TrainingColumn, blanked, distinct, holds_numbers
 from ._count import Count
 from ._gaussian import GaussianLeaf
 from ._numeric import HEADER, PRIOR, Numeric
@@ -33,7 +33,6 @@ __all__ = [
     "leaf_from_state",
     "leaf_to_state",
     "mixed",
-    "numbers_of",
 ]
 
 FAMILIES: dict[str, type[Leaf]] = {

@@ -22,13 +22,6 @@ def holds_numbers(schema: Schema, column: int) -> bool:
     return labels.dtype.kind in "iu" and np.array_equal(labels, schema.scores[column])
 
 
-def numbers_of(table: Table, column: int) -> np.ndarray:
-    """Return the number in each row of a continuous or ordered column; NaN for a gap."""
-    if column in table.values:
-        return table.values[column]
-    return np.append(table.scores[column], np.nan)[table.codes[column]]
-
-
 def blanked(table: Table, cells: list[int] | np.ndarray) -> Table:
     """Return the table with gaps in some columns, or in a mask of the shape of its codes."""
     codes = table.codes.copy()
