@@ -133,7 +133,7 @@ def main():
     if args.smoke:
         networks, sizes, n_seeds = ["insurance"], SIZES[:1], 1
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Constant or empty|Some columns are copies")
+        warnings.filterwarnings("ignore", "Constant or empty|Some columns are (copies|derived)")
         with_mmhc = not (args.smoke or args.no_peers) and installed("bnlearn")
         results = measure(networks, sizes, n_seeds, with_mmhc)
         print_paper_tables(results, networks, sizes)

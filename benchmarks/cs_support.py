@@ -1,6 +1,7 @@
 """What the default graph claims on real tables, and on tables that invite a guess.
 
-order   Arrows with and against the order in time of 46 public tables, beside the peers.
+order   Arrows with and against the order in time of public tables, beside the peers.
+tiers   The same for the arrows that are left free when one cut of that order is given.
 known   Sachs's proteins and the light tunnel, against their accepted arrows.
 cases   A rare label, gaps that depend on an effect, pure noise, and the items of five traits.
 """
@@ -8,6 +9,7 @@ cases   A rare label, gaps that depend on an effect, pure noise, and the items o
 from __future__ import annotations
 
 import warnings
+from itertools import islice
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -40,14 +42,32 @@ def methods(with_peers):
     return found
 
 
-def print_order(methods, n_tables):
-    tables, rows = list(known_order.tables())[:n_tables], []
+def print_order(methods, catalogue, n_tables):
+    tables, rows = list(islice(known_order.tables(catalogue), n_tables)), []
     supports = {f"min_support={share}": ours(min_support=share) for share in (0.5, 0.9)}
     for name, method in (methods | supports).items():
         counts = sum(known_order.judge(method(table), tiers) for _, table, tiers in tables)
         rows.append([name, *counts.tolist(), 100 * counts[0] / max(counts[:2].sum(), 1)])
     header = ["", "with the order", "against", "undirected", "% with"]
-    print_table(f"Edges across tiers in {len(tables)} tables", header, rows)
+    print_table(f"Edges across tiers in {len(tables)} tables: {catalogue}", header, rows)
+
+
+def print_tiers(catalogues, n_tables):
+    rows = []
+    for catalogue in catalogues:
+        counts = np.zeros((2, 3), dtype=int)
+        for _, table, tiers in islice(known_order.tables(catalogue), n_tables):
+            if tiers.max() < 2:
+                continue
+            untold = ours()(table)
+            for is_early in (tiers < cut for cut in range(1, tiers.max() + 1)):
+                given = [table.columns[is_early], table.columns[~is_early]]
+                is_free = is_early[:, None] == is_early
+                graphs = untold, ours(tiers=given)(table)
+                counts += [known_order.judge(g & is_free, tiers) for g in graphs]
+        rows.append([catalogue, *counts[:, :2].ravel().tolist()])
+    header = ["", "no tiers: with the order", "against", "one cut given: with", "against"]
+    print_table("Arrows on one side of a cut", header, rows)
 
 
 def print_known(methods, name):
@@ -87,14 +107,18 @@ def print_cases(n_samples, n_noise_columns):
 
 def main():
     options = parser(__doc__)
-    parts = ["order", "known", "cases"]
+    parts = ["order", "tiers", "known", "cases"]
     options.add_argument("--parts", nargs="+", choices=parts, default=parts)
+    lists = list(known_order.CATALOGUES)
+    options.add_argument("--catalogues", nargs="+", choices=lists, default=lists)
     options.add_argument("--no-peers", action="store_true")
     args = options.parse_args()
     chosen = methods(not (args.smoke or args.no_peers))
     with threadpool_limits(1), warnings.catch_warnings(action="ignore", category=UserWarning):
-        if "order" in args.parts:
-            print_order(chosen, 2 if args.smoke else None)
+        for catalogue in args.catalogues if "order" in args.parts else ():
+            print_order(chosen, catalogue, 1 if args.smoke else None)
+        if "tiers" in args.parts:
+            print_tiers(args.catalogues, 1 if args.smoke else None)
         for name in ("sachs", "light_tunnel") if "known" in args.parts else ():
             with skipping():
                 print_known(chosen, name)

@@ -18,7 +18,7 @@ import numpy as np
 
 from causal_estimators import HLCEstimator
 from causal_estimators.hlc._fitting._circuit import Circuit
-from causal_estimators.hlc._search import _climb, _constants, _kicks, _learning, _moves
+from causal_estimators.hlc._search import _climb, _constants, _kicks, _moves, _run
 
 from ._common import available, coil, parser, print_table
 from ._data import latent_table
@@ -72,7 +72,7 @@ def aim_blindly(aim, tree, choices, tried, rng):
 
 DEVICES = {
     "nothing": nullcontext(),
-    "all kicks": patch.object(_learning, "kick_repeatedly", lambda search, best, *_: best),
+    "all kicks": patch.object(_run, "kick_repeatedly", lambda search, best, *_: best),
     "overgrowing": patch.object(_kicks, "overgrow", lambda search, best, *_: best),
     "kick: reset": without_kick(_kicks.reset),
     "kick: cheapen": without_kick(_kicks.cheapen),

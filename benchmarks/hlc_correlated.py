@@ -129,7 +129,7 @@ def imputation(_, seeds):
     print_table("RMSE, with a tenth of the cells hidden", ["", "ours", "IterativeImputer"], rows)
 
 
-def pooled_interval(X, n_imputations=20):
+def pooled_interval(X, rng, n_imputations=20):
     """Follow the manual's recipe, for the mean of the last column."""
     model = HLCEstimator(effort=0, random_state=0).fit(X)
     same = {
@@ -137,8 +137,8 @@ def pooled_interval(X, n_imputations=20):
         "measurement": model.measurement_,
         "correlated": model.correlated_,
     }
-    rng, estimates, variances = np.random.default_rng(0), [], []
-    for seed in range(n_imputations):
+    estimates, variances = [], []
+    for seed in rng.integers(2**31, size=n_imputations):
         refit = HLCEstimator(model.tree_.structure, effort=0, random_state=seed, **same)
         refit.fit(X[rng.integers(len(X), size=len(X))])
         filled = refit.impute(X, strategy="sample", random_state=seed)[:, -1]
@@ -150,11 +150,11 @@ def pooled_interval(X, n_imputations=20):
 
 def pooling(_, seeds):
     covered = []
-    for seed in range(10 * len(seeds)):
+    for seed in range(30 * len(seeds)):
         rng = np.random.default_rng(seed)
         X = rng.normal(size=(300, 1)) + rng.normal(size=(300, 2))
         X[rng.logistic(size=300) < X[:, 0] - 1, -1] = np.nan
-        lower, upper = pooled_interval(X)
+        lower, upper = pooled_interval(X, rng)
         covered.append(lower < 0 < upper)
     print_table(
         "Pooled intervals", ["samples", "coverage, %"], [[len(covered), 100 * np.mean(covered)]]
@@ -191,9 +191,13 @@ def speed(_, seeds):
     rows = []
     for draw in (blobs, factors, chain, traits):
         for n_rows in (10_000, 100_000):
-            X, start = draw(n_rows, np.random.default_rng(0)), time.process_time()
-            model = HLCEstimator(random_state=seeds[0]).fit(X)
-            rows.append([draw.__name__, n_rows, time.process_time() - start, model.bic_score_])
+            runs = []
+            for seed in seeds:
+                X, start = draw(n_rows, np.random.default_rng(seed)), time.process_time()
+                model = HLCEstimator(random_state=seed).fit(X)
+                runs.append((time.process_time() - start, model.bic_score_))
+            seconds, scores = np.transpose(runs)
+            rows.append([draw.__name__, n_rows, spread(seconds, ".1f"), spread(scores)])
     print_table("Twenty numbers", ["", "rows", "seconds", "BIC"], rows)
 
 

@@ -2,6 +2,7 @@
 
 ``estimates``: bias and coverage of shares, slopes and outcome means at an entropy near 0.6.
 ``gaps``: the same for slopes and means, when their gaps depend on an item.
+``units``: the same for rows that share units, or have weights that undo a biased selection.
 ``level``: how often the bootstrap likelihood-ratio test rejects a true model.
 ``speed``: a table for one to six classes with that test, beside StepMix's.
 """
@@ -146,6 +147,44 @@ def gaps(n_rows: int, n_samples: int) -> None:
     )
 
 
+def in_units(seed: int) -> tuple[pd.DataFrame, pd.Series, pd.Series, dict]:
+    """Draw 150 units of six rows, which share their state and covariate but not their items."""
+    _, covariate, outcome, states = DESIGNS["flat, 2 states"].draw(150, seed)
+    rng, rows = np.random.default_rng([seed, 1]), np.arange(150).repeat(6)
+    X = pd.DataFrame((rng.random((900, 6)) < 0.75) ^ (states[rows, None] == 1)).add_prefix("h")
+    outcome = outcome.to_numpy()[rows] + rng.normal(size=900)
+    return X * 1, covariate.to_numpy()[rows], outcome, {"groups": rows}
+
+
+def selected(seed: int) -> tuple[pd.DataFrame, pd.Series, pd.Series, dict]:
+    """Draw about 1,300 rows, five times as readily those with a high outcome."""
+    X, covariate, outcome, _ = DESIGNS["flat, 2 states"].draw(3000, seed)
+    chances = np.where(outcome > 1.6, 0.8, 0.16)
+    kept = np.random.default_rng([seed, 1]).random(3000) < chances
+    return X[kept], covariate[kept], outcome[kept], {"sample_weight": 1 / chances[kept]}
+
+
+def units(n_samples: int) -> None:
+    design, rows = DESIGNS["flat, 2 states"], []
+    for draw in (in_units, selected):
+        covered = []
+        for seed in range(n_samples):
+            X, covariate, outcome, given = draw(seed)
+            model = design.estimator(seed).set_params(effort=0).fit(X, **given)
+            found = model.describe("h").means.loc["h0", "mean"].argsort().to_numpy()[::-1]
+            shares = parameter_intervals(model, X, n_resamples=60, random_state=seed, **given)
+            slopes = covariate_effects(model, X, covariate, reference=found[0], **given)
+            means = outcome_means(model, X, outcome, **given).iloc[found]
+            frame = pd.concat([shares.iloc[found[:1]], slopes.iloc[1:], means])
+            truth = [design.shares[0], SLOPES[1], *MEANS[:2]]
+            covered.append(
+                (frame["lower"] < truth).to_numpy() & (frame["upper"] > truth).to_numpy()
+            )
+        rows.append([draw.__name__, *100 * np.mean(covered, axis=0)])
+    header = ["", "share", "slope", "first mean", "second mean"]
+    _common.print_table(f"Coverage in {n_samples} samples, %", header, rows)
+
+
 def level(names: list[str], n_rows: int, n_samples: int, n_resamples: int) -> None:
     rows = []
     for name in names:
@@ -189,7 +228,7 @@ def speed(tables: list[str], n_resamples: int) -> None:
 
 def main() -> None:
     options = _common.parser(__doc__)
-    parts = ["estimates", "gaps", "level", "speed"]
+    parts = ["estimates", "gaps", "units", "level", "speed"]
     options.add_argument("--parts", nargs="+", choices=parts, default=parts)
     options.add_argument("--designs", nargs="+", choices=list(DESIGNS), default=list(DESIGNS))
     options.add_argument("--tables", nargs="+", default=["carcinoma", "gss82"])
@@ -204,6 +243,8 @@ def main() -> None:
             estimates(args.designs, args.rows, args.samples, 5 if args.smoke else 200)
         if "gaps" in args.parts:
             gaps(args.rows, args.samples)
+        if "units" in args.parts:
+            units(args.samples)
         if "level" in args.parts:
             level(args.designs, args.rows, args.samples, 1 if args.smoke else 19)
         if "speed" in args.parts:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from inspect import getmembers
@@ -16,7 +16,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from ._saving import Migrations, Part, State, load, save
-from ._table import Schema, Table, learn_table, place_rows
+from ._table import Schema, Table, learn_table, place_rows, warn, weigh_rows
 
 
 class TableEstimator(BaseEstimator):
@@ -33,6 +33,7 @@ class TableEstimator(BaseEstimator):
     _max_distinct_cells: ClassVar[float] = math.inf
 
     categorical_features: Any
+    weight_kind: str
     n_jobs: int | None
 
     def __sklearn_tags__(self) -> Tags:
@@ -64,17 +65,27 @@ class TableEstimator(BaseEstimator):
                 delattr(self, name)
 
     def _learn_table(
-        self, X: Any, y: Any, sample_weight: Any, *, y_is_class: bool = False
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        groups: Any = None,
+        *,
+        y_is_class: bool = False,
+        named: Any = (),
     ) -> Table:
-        """Encode the training data, and record what was decided about the columns."""
+        """Encode the training data, and record what was decided about the columns.
+
+        Every row is kept. ``named`` has the parameters that name columns, nested in any way.
+        """
         self._schema, table = learn_table(
             self,
             X,
             y,
             sample_weight,
-            self.categorical_features,
+            groups,
             y_is_class=y_is_class,
-            n_jobs=self.n_jobs,
+            named=set(_names_in(named)),
             max_distinct_cells=self._max_distinct_cells,
         )
         features = range(self._schema.n_features)
@@ -88,12 +99,30 @@ class TableEstimator(BaseEstimator):
         check_is_fitted(self)
         return place_rows(self, self._schema, X, y, sample_weight).table
 
+    def _weigh(self, table: Table, X: Any, groups: Any) -> Table:
+        """Give encoded rows their units and the kind of their weights."""
+        table = weigh_rows(self, self._schema, table, X, groups)
+        if table.units is None and self._schema.has_groups:
+            warn(
+                "fit was given groups, but these rows have none, so they count as independent"
+                " or, with lags, as one series. Pass groups here too."
+            )
+        return table
+
     def __getstate__(self) -> State:
         attributes = super().__getstate__().items()
         return save({name: v for name, v in attributes if name not in self._derived}, self._parts)
 
     def __setstate__(self, state: State) -> None:
         super().__setstate__(load(state, self._parts, self._migrations))
+
+
+def _names_in(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, Collection) and getattr(value, "ndim", True):
+        for item in value.items() if isinstance(value, Mapping) else value:
+            yield from _names_in(item)
 
 
 def _is_lazy(member: Any) -> bool:

@@ -1,4 +1,4 @@
-"""Recover a simulated causal network and a planted latent tree, and show them beside the truth.
+"""Recover a causal network, a latent tree and a questionnaire's traits, beside the simulated truth.
 
 Run it as ``python -m causal_estimators.demo``. Only ``--coil`` needs the network.
 """
@@ -7,7 +7,9 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Mapping, Sequence
+from importlib.util import find_spec
 
+import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_auc_score
 
@@ -69,6 +71,39 @@ def _latent_tree() -> None:
     print(f"  BIC: {planted.bic_score_:,.0f} for the true tree, {model.bic_score_:,.0f} found.")
 
 
+def _staff_survey(n_rows: int = 2000) -> tuple[pd.DataFrame, PDAG]:
+    """Return two numbers and four ratings of each of three traits, one of them in reverse."""
+    rng = np.random.default_rng(0)
+    hours, support, *noise = rng.normal(size=(5, n_rows))
+    strain = 0.5 * hours - 0.5 * support + 0.7 * noise[0]
+    sleep = -0.6 * strain + 0.8 * noise[1]
+    table = pd.DataFrame({"hours": 40 + 5 * hours, "output": 100 + 6 * sleep + 8 * noise[2]})
+    for name, trait in {"support": support, "strain": strain, "sleep": sleep}.items():
+        for i, loading in enumerate([0.8, 0.7, -0.7, 0.6], start=1):
+            answers = loading * trait + (1 - loading**2) ** 0.5 * rng.normal(size=n_rows)
+            table[f"{name}{i}"] = 1 + np.digitize(answers, [-1.3, -0.4, 0.4, 1.3])
+    edges = [("hours", "strain"), ("support", "strain"), ("strain", "sleep"), ("sleep", "output")]
+    return table, PDAG(["hours", "output", "support", "strain", "sleep"], edges)
+
+
+def _traits(picture: str | None) -> None:
+    survey, dag = _staff_survey()
+    print(f"\nBoth on {len(survey):,} rows of a simulated questionnaire\n", flush=True)
+    tree = HLCEstimator(random_state=0).fit(survey.drop(columns=["hours", "output"]))
+    groups = tree.column_groups()
+    model = CombiningStageEstimator(latents=groups).fit(survey)
+    print("  HLCEstimator().fit(items).column_groups()")
+    for name, items in groups.items():
+        print(f"    {name}: {' '.join(items)}")
+    print("\n  CombiningStageEstimator(latents=groups).fit(survey).graph_\n")
+    found = {items[0].rstrip("1234"): name for name, items in groups.items()}
+    arrows = [(found.get(a, a), found.get(b, b)) for a, b in dag.directed_edges]
+    _print_beside({frozenset(arrow): " -> ".join(arrow) for arrow in arrows}, _edges(model.graph_))
+    if picture:
+        model.graph_.plot().figure.savefig(picture)
+    print(f"\n  graph_.plot() {f'is in {picture}' if picture else 'draws it: try --picture FILE'}.")
+
+
 def _coil_study() -> None:
     train, test = fetch_coil2000("train"), fetch_coil2000("test")
     print(f"Zhang's CoIL study: {len(train.data):,} training and {len(test.data):,} test rows")
@@ -93,12 +128,19 @@ def main(arguments: Sequence[str] | None = None) -> None:
         action="store_true",
         help="do the CoIL 2000 study instead; it downloads the data and takes a minute or two",
     )
-    if parser.parse_args(arguments).coil:
+    parser.add_argument(
+        "--picture", metavar="FILE", help="draw the graph of the traits; it needs matplotlib"
+    )
+    options = parser.parse_args(arguments)
+    if options.picture and not find_spec("matplotlib"):
+        parser.error("--picture needs matplotlib: pip install matplotlib")
+    if options.coil:
         _coil_study()
     else:
         print("The first run compiles the kernels, which takes about a minute.\n")
         _network()
         _latent_tree()
+        _traits(options.picture)
 
 
 if __name__ == "__main__":

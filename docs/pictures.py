@@ -14,6 +14,12 @@ def save(ax, name):
     ax.figure.savefig(Path(__file__).parent / "images" / f"{name}.png", dpi=100)
 
 
+def drawn_by(page, **names):
+    """Run a page's examples, and return their ``ax``."""
+    exec(doctest.script_from_examples((Path(__file__).parent / f"{page}.rst").read_text()), names)
+    return names["ax"]
+
+
 def main():
     network = Path(os.environ["CAUSAL_ESTIMATORS_DATA"]) / "networks" / "alarm.bif.gz"
     table = sample_network(network, 5000, random_state=0)[0]
@@ -24,16 +30,17 @@ def main():
     model = CombiningStageEstimator(tiers=[table.columns[:9], ["qsmk"], ["wt82_71"]]).fit(table)
     save(model.graph_.plot(around=["qsmk", "wt82_71"]), "nhefs")
 
+    save(drawn_by("dependent_rows"), "cigarettes")
+    save(drawn_by("traits"), "traits")
+
     model = HLCEstimator(measurement="table", random_state=0)
     model.fit(*fetch_coil2000("train", return_X_y=True))
     parent = {child: latent for latent, child in model.tree_.edges}
     save(model.tree_.plot(), "coil_tree")
     save(model.plot_profile(parent["CARAVAN"]), "coil_profile")
 
-    page = (Path(__file__).parent / "example_latent_classes.rst").read_text()
-    names = {"path": network.parents[1] / "real" / "cheating.csv"}
-    exec(doctest.script_from_examples(page), names)
-    save(names["ax"], "cheating_profile")
+    path = network.parents[1] / "real" / "cheating.csv"
+    save(drawn_by("example_latent_classes", path=path), "cheating_profile")
 
 
 if __name__ == "__main__":

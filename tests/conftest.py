@@ -1,12 +1,22 @@
+import gc
 import os
 
 import pytest
+from threadpoolctl import threadpool_limits
 
 from benchmarks import _data
 from benchmarks.samplers import simulations as simulations_module
 from benchmarks.samplers import yardstick as yardstick_module
 
 os.environ.setdefault("MPLBACKEND", "Agg")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def lean_worker():
+    """Keep BLAS to this worker's core, and the collector off the objects that are imported."""
+    gc.freeze()
+    with threadpool_limits(1):
+        yield
 
 
 @pytest.hookimpl(wrapper=True)

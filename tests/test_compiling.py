@@ -1,17 +1,19 @@
 """Kernels, their inner functions and their cache."""
 
 import ast
+import gc
 import importlib
 import subprocess
 import sys
 from pathlib import Path
+from typing import NamedTuple
 
 import numba
 import numpy as np
 import pytest
 
 import causal_estimators
-from causal_estimators._runtime import _cache, bare_jit, inner
+from causal_estimators._runtime import _cache, bare_jit, inner, jit
 
 
 @pytest.fixture
@@ -143,6 +145,41 @@ def doubled_ends(values):
 @pytest.mark.parametrize("values", [np.array([2**60 + 1, 3]), np.array([0.25, 1.5])])
 def test_inner_functions_answer_in_a_kernel_as_in_python_for_each_type(values):
     assert bare_jit(lambda v: doubled_ends(v))(values) == tuple(2 * values)
+
+
+class Pair(NamedTuple):
+    source: np.ndarray
+    target: np.ndarray
+
+
+class Job(NamedTuple):
+    factor: float
+    pair: Pair
+
+
+@inner
+def scale_onward(pair, factor):
+    for i in range(1, len(pair.target)):
+        pair.target[i] = factor * pair.source[i - 1]
+
+
+@pytest.mark.parametrize("compiler", [jit, bare_jit])
+def test_records_may_nest_and_share_arrays_and_no_reference_is_left_behind(compiler):
+    kernel, values = compiler(lambda job: scale_onward(job.pair, job.factor)), np.ones(40)
+    kernel(Job(1.0, Pair(values, values)))
+    gc.collect()
+    n_references = sys.getrefcount(values)
+    kernel(Job(2.0, Pair(values, values)))
+    np.testing.assert_array_equal(values, 2.0 ** np.arange(40))
+    assert sys.getrefcount(values) == n_references
+
+
+@pytest.mark.compiled
+def test_a_failed_compile_leaves_the_collector_and_other_numba_code_as_they_were():
+    with pytest.raises(numba.TypingError):
+        bare_jit(lambda job: job.missing)(Job(1.0, Pair(np.ones(1), np.ones(1))))
+    assert gc.isenabled()
+    assert numba.njit(lambda pair: len(pair) + pair[1][0])(Pair(np.ones(1), np.ones(1))) == 3
 
 
 AFTER_PRECOMPILING = """

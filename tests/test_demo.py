@@ -18,14 +18,17 @@ def offline(monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore:'causal_estimators.demo' found in sys.modules")
-def test_the_demo_recovers_the_network_and_the_tree(capsys, monkeypatch):
-    monkeypatch.setattr(sys, "argv", ["demo"])
+def test_the_demo_recovers_the_network_the_tree_and_the_traits(capsys, monkeypatch, tmp_path):
+    monkeypatch.setattr(sys, "argv", ["demo", "--picture", str(tmp_path / "traits.png")])
     runpy.run_module("causal_estimators.demo", run_name="__main__")
-    network, tree = capsys.readouterr().out.split("HLC on")
+    network, tree, traits = re.split("HLC on|Both on", capsys.readouterr().out)
     assert len(re.findall(r"^  (\w+ -> \w+) +\1$", network, re.MULTILINE)) == 8
     assert int(re.search(r"distance: (\d+)", network)[1]) == network.count("differs") == 0
     assert len(re.findall(r"^  (2 states: .*\S) +\1$", tree, re.MULTILINE)) == 3
-    assert "differs" not in tree
+    assert "differs" not in tree + traits
+    assert len(re.findall(r"^    ([a-z]+)\d_group:(?: \1\d){4}$", traits, re.MULTILINE)) == 3
+    assert len(re.findall(r"^  (\w+ -> \w+) +\1$", traits, re.MULTILINE)) == 4
+    assert (tmp_path / "traits.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_a_tree_that_differs_from_the_truth_is_marked(capsys):

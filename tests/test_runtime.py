@@ -97,14 +97,6 @@ def backend(request):
 
 
 @pytest.mark.compiled
-@pytest.mark.parametrize("job", JOBS)
-def test_every_backend_gives_the_serial_result(job, backend):
-    with joblib.parallel_config(backend):
-        found = JOBS[job](n_jobs=2)
-    assert found == serial(job)
-
-
-@pytest.mark.compiled
 @pytest.mark.parametrize("job", ["counts", "restarts", "resamples"])
 @pytest.mark.parametrize(
     "hint", [{"require": "sharedmem"}, {"prefer": "processes"}, {"prefer": "threads"}], ids=str
@@ -141,6 +133,15 @@ def test_the_table_travels_once_to_each_worker_not_with_every_task(backend):
             assert all(len({pid for *_, pid in answers[i::2]}) == 1 for i in (0, 1))
     # A worker that missed the first copy asks again, and Dask pickles a task more than once.
     assert Traveller.n_journeys <= (0 if backend == "threading" else 20)
+
+
+# The grid comes after all of our own pools, since it makes loky start its processes anew.
+@pytest.mark.compiled
+@pytest.mark.parametrize("job", JOBS)
+def test_every_backend_gives_the_serial_result(job, backend):
+    with joblib.parallel_config(backend):
+        found = JOBS[job](n_jobs=2)
+    assert found == serial(job)
 
 
 def fatal_once(victim, mark, x, y, z):

@@ -18,6 +18,6 @@ def run(table: pd.DataFrame, cores: int = 1, **params: Any) -> Run:
         return CombiningStageEstimator(n_jobs=cores, **params).fit(table).adjacency_matrix_
 
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Constant or empty|Some columns are copies")
+        warnings.filterwarnings("ignore", "Constant or empty|Some columns are (copies|derived)")
         fit(table)  # A corner of the table need not reach every kernel that has to be compiled.
         return measure(fit, table, cores)

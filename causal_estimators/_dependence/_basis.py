@@ -86,12 +86,13 @@ def count_entries(table: Table) -> tuple[np.ndarray, np.ndarray]:
     room = (FEW_ENTRIES - n_levels.sum()) // max(np.count_nonzero(n_levels == 0), 1)
     most = min(max(room, 1), N_COSINES + 3)
     n_smooth = np.where(n_levels == 0, most, np.minimum(n_levels - 1, N_COSINES + 3)) * ranked
+    n_smooth[list(table.straight)] = n_smooth[list(table.straight)].clip(max=1)
     needs_indicators = (n_smooth < n_levels - 1) & (n_levels - 1 <= MAX_INDICATORS)
     return n_smooth, n_smooth + n_levels * (needs_indicators | ~ranked)
 
 
 def make_basis(table: Table, most_entries: int = MAX_ENTRIES) -> Basis:
-    """Return the basis in which every lead is the normal score."""
+    """Return the basis in which every lead is the normal score, but for a straight column's."""
     n_smooth, n_entries = count_entries(table)
     first_smooth, first = (np.append(0, n.cumsum()) for n in (n_smooth, n_entries))
     whole = np.maximum(n_smooth, np.minimum(n_entries - n_smooth - 1, MAX_INDICATORS))
@@ -110,7 +111,7 @@ def make_basis(table: Table, most_entries: int = MAX_ENTRIES) -> Basis:
             entries[-1, :-1] = _about_the_mean(distinct, mass)
             index[index < 0] = len(mass)  # The last place is for gaps.
             # A short block skips the last curves, and one of a single entry skips the value too.
-            kept = [0, *range(1, n_smooth[j] - 1), -1]
+            kept = [-1] if j in table.straight else [0, *range(1, n_smooth[j] - 1), -1]
             for k, out in zip(kept, smooth[first_smooth[j] : first_smooth[j + 1]], strict=False):
                 entries[k].take(index, out=out, mode="clip")
     columns, gaps = np.divmod(np.flatnonzero(table.codes == MISSING), table.n_rows)
@@ -127,7 +128,7 @@ def make_basis(table: Table, most_entries: int = MAX_ENTRIES) -> Basis:
         gram,
         gaps,
         first_gap,
-        by_value=np.zeros(n_columns, dtype=bool),
+        by_value=np.isin(np.arange(n_columns), list(table.straight)),
         kurtosis=np.zeros(width.shape),
         gap_bit=np.zeros(n_columns, dtype=np.int64),
         gap_grams=gram[None],

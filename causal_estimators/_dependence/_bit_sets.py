@@ -102,7 +102,8 @@ def count_by_bits(
     sets: BitSets, x: int, y: int, given: np.ndarray, memory: Memory, dense: np.ndarray
 ) -> bool:
     """Write the table into zeros, with the axes ``(*given, x, y)``, unless it is too large."""
-    slots, cores, axes, keys, begins, places, _, _ = memory
+    slots, cores, axes = memory.slots, memory.cores, memory.axes
+    keys, begins, places = memory.keys, memory.begins, memory.places
     n_axes, size, n_core, n_places = len(given) + 2, 1, 1, 1
     for i in range(n_axes):
         column = sets.columns[y if i == 0 else x if i == 1 else given[n_axes - 1 - i]]
@@ -155,7 +156,8 @@ def count_by_bits(
 @inner
 def _count_core(bits: np.ndarray, memory: Memory, subset: int, n_cells: int) -> int:
     """Count the core of some axes depth first, passing over empty parts; return its start."""
-    slots, cores, axes, _, _, _, masks, path = memory
+    slots, cores, axes = memory.slots, memory.cores, memory.axes
+    masks, path = memory.masks, memory.path
     if not subset:
         return 1
     if cores[0] + n_cells > len(cores):  # Forget everything.

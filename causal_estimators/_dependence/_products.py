@@ -6,6 +6,9 @@ import numpy as np
 
 from .._runtime import bare_jit
 
+# Counting is slower than BLAS once the products outgrow the cache, if columns have few levels.
+_IN_CACHE, _NARROW = 500, 8
+
 
 def products(
     numbers: np.ndarray,
@@ -22,6 +25,15 @@ def products(
     first = n_dense + np.append(0, n_indicators[columns].cumsum())
     gram = np.zeros((first[-1], first[-1]))
     step = max(2**17 // n_dense, 2048)
+    if first[-1] > _IN_CACHE and first[-1] - n_dense < _NARROW * len(columns):
+        owners = np.repeat(columns, n_indicators[columns])
+        levels = np.arange(n_dense, first[-1]) - np.repeat(first[:-1], np.diff(first)) + lowest
+        for rows in (slice(start, start + step) for start in range(0, len(weights), step)):
+            ones = codes[owners, rows] == levels[:, None]
+            block = np.vstack([np.ones(ones.shape[1]), numbers[:, rows], ones])
+            block *= np.sqrt(weights[rows])
+            gram += block @ block.T
+        return gram
     for start in range(0, len(weights), step):
         rows = slice(start, start + step)
         roots = np.sqrt(weights[rows])

@@ -19,7 +19,7 @@ _N_ASSOCIATES = 4
 # Ranks replace values if they add this many times as much to the log-likelihood. Ranks are a little
 # easier to predict even where values are right, if they trim heavy tails.
 _RANK_MARGIN, _FLAT_RANK_MARGIN = 1.1, 1.05
-_HANDFUL = 20
+_HANDFUL, _CLOSE_FIT = 20, 0.98
 # An order is useless if the lead clearly has less than this share of the best score's R-squared.
 _ORDER_SHARE = 0.75
 # On a longer scale, a taste for extreme answers or the spread of a count makes a second dimension.
@@ -82,12 +82,17 @@ def _explained(
     Return the lower triangles of their products and of the part that is explained, the rows'
     weight and the number of slopes.
     """
-    own, n_given = basis.first_smooth[column + 1] - basis.first_smooth[column], len(others)
-    room.columns[:n_given], room.widths[:n_given] = others, basis.width[others, CURVE]
-    room.columns[n_given], room.widths[n_given] = column, own
-    total = np.zeros((own, own))
-    size, n_rows, n_slopes = _regress_last(basis, room, n_given + 1, total)
-    explained = total - np.tril(room.gram[size - own : size, size - own : size])
+    n_smooth, n_given = np.diff(basis.first_smooth), len(others)
+    own, curves = n_smooth[column], basis.width[others, CURVE]
+    for widths in (curves, np.maximum(curves, n_smooth[others])):
+        room.columns[:n_given], room.widths[:n_given] = others, widths
+        room.columns[n_given], room.widths[n_given] = column, own
+        total = np.zeros((own, own))
+        size, n_rows, n_slopes = _regress_last(basis, room, n_given + 1, total)
+        explained = total - np.tril(room.gram[size - own : size, size - own : size])
+        # Curves of the others' ranks only come near their values, which matters in a close fit.
+        if explained[0, 0] < _CLOSE_FIT * total[0, 0]:
+            break
     return total, explained, max(n_rows, 1.0), n_slopes
 
 

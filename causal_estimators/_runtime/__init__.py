@@ -1,6 +1,6 @@
 """How code is compiled, spread over workers and named in pickles."""
 
-from ._compiling import bare_jit, inner, jit, popcount, stand_for
+from ._compiling import bare_jit, inner, jit, popcount
 from ._public import public
 from ._workers import PerThread, Workers, in_threads
 
@@ -13,5 +13,4 @@ __all__ = [
     "jit",
     "popcount",
     "public",
-    "stand_for",
 ]

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache, partial
 from typing import Any
 
@@ -14,15 +16,19 @@ from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, type_callable
 
 from ._cache import cache_for
+from ._records import by_address, promise_constant
 
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+# Kernels have no closures, comprehensions or array expressions.
+_NEEDLESS = {"inline_closure_likes", "nopython_rewrites"}
 
 
 def jit(function: Callable | None = None, **options: Any) -> Any:
     """Compile a kernel that releases the GIL, caching it on disk where that is possible."""
     if function is None:
         return partial(jit, **options)
-    kernel = numba.njit(**{"nogil": True, **_OPTIONS, **options})(function)
+    settings = {"nogil": True, "pipeline_class": _Compiler, **_OPTIONS, **options}
+    kernel = numba.njit(**settings)(function)
     kernel._cache = cache_for(function)
     return kernel
 
@@ -32,16 +38,67 @@ def bare_jit(function: Callable) -> Any:
     return jit(function, _nrt=False)
 
 
-class _Unoptimised(JITCodeLibrary):
-    """LLVM code that is only ever linked into a kernel, and optimised there."""
+class _Compiler(compiler.Compiler):
+    """numba's pipeline, with records by address, and without the work that kernels do not need."""
+
+    def define_pipelines(self) -> list:
+        (pipeline,) = super().define_pipelines()
+        pipeline.passes = [each for each in pipeline.passes if each[0].name() not in _NEEDLESS]
+        return [pipeline]
+
+    def compile_extra(self, function: Callable) -> Any:
+        state, given = self.state, self.state.args
+        state.args = tuple(map(by_address, given))
+        library = _Inner if state.flags.no_compile else _Kernel
+        state.library = library(state.targetctx.codegen(), function.__qualname__)
+        state.library.enable_object_caching()
+        with _in_haste(state.typingctx):
+            result = super().compile_extra(function)
+        return result._replace(signature=result.signature.replace(args=given))
+
+
+@contextmanager
+def _in_haste(context: Any) -> Iterator[None]:
+    """Type each call of a function only once, and leave the garbage until the end."""
+    resolve, known = partial(type(context).resolve_function_type, context), dict[tuple, Any]()
+
+    def resolve_once(callee: Any, arguments: tuple, keywords: dict) -> Any:
+        if keywords or isinstance(callee, str):  # A name's arguments are values, and not types.
+            return resolve(callee, arguments, keywords)
+        key = callee, *arguments
+        known[key] = known.get(key) or resolve(callee, arguments, keywords)
+        return known[key]
+
+    was_collecting, before = gc.isenabled(), context.resolve_function_type
+    context.resolve_function_type = resolve_once
+    gc.disable()
+    try:
+        yield
+    finally:
+        context.resolve_function_type = before
+        if was_collecting:
+            gc.enable()
+
+
+class _Kernel(JITCodeLibrary):
+    """LLVM code that is optimised once and as a whole, where numba would make three passes."""
+
+    def add_ir_module(self, module: Any) -> None:
+        promise_constant(module, self._codegen.target_data)
+        super().add_ir_module(module)
 
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
 
     def _optimize_final_module(self) -> None:
-        pass
+        manager, builder = self._codegen._module_pass_manager()
+        manager.run(self._final_module, builder)
 
-    def _finalize_final_module(self) -> None:
+
+class _Inner(_Kernel):
+    """LLVM code that is only ever linked into a kernel, which links its callees too."""
+
+    def finalize(self) -> None:
         self._finalized = True
 
 
@@ -53,37 +110,32 @@ def inner(function: Callable | None = None, **options: Any) -> Any:
     """
     if function is None:
         return partial(inner, **options)
-    stand_for(function, lambda *_: function, **options)
-    return function
-
-
-def stand_for(name: Callable, choose: Callable[..., Callable], **options: Any) -> None:
-    """In kernels, let ``name`` mean the inner function that is chosen for the arguments' types."""
 
     @cache
     def compiled(arguments: tuple) -> Any:
-        function = choose(*arguments)
         flags: Any = compiler.Flags()
         settings = {"nopython": True, "_nrt": False, **_OPTIONS, **options}
         cpu_target.options.parse_as_flags(flags, settings)
         flags.no_compile = flags.no_cpython_wrapper = True
         contexts = cpu_target.typing_context, cpu_target.target_context
-        library = _Unoptimised(contexts[1].codegen(), function.__qualname__)
-        return compiler.compile_extra(*contexts, function, arguments, None, flags, {}, library)
+        return _Compiler(*contexts, None, arguments, None, flags, {}).compile_extra(function)
 
     class Typing(AbstractTemplate):
-        key = name
+        key = function
 
         def generic(self, arguments: tuple, keywords: dict) -> Any:
-            return compiled(tuple(map(types.unliteral, arguments))).signature
+            return compiled(tuple(map(by_address, arguments))).signature
 
-    infer_global(name, types.Function(Typing))
+    infer_global(function, types.Function(Typing))
 
-    @lower_builtin(name, types.VarArg(types.Any))
+    @lower_builtin(function, types.VarArg(types.Any))
     def call(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         result = compiled(signature.args)
-        context.add_linking_libs([result.library])
+        callees = dict.fromkeys(result.library._linking_libraries)
+        context.add_linking_libs([result.library, *callees])
         return context.call_internal(builder, result.fndesc, signature, arguments)
+
+    return function
 
 
 def popcount(word: Any) -> int:

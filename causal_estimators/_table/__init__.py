@@ -1,7 +1,8 @@
 """The one table encoder: frames, arrays and lists to encoded columns, and back."""
 
 from ._between import Placed
-from ._encoding import learn_columns, learn_table, place_rows
+from ._design_effect import as_sample, discounted
+from ._encoding import learn_columns, learn_table, place_rows, weigh_rows
 from ._messages import listed, warn
 from ._table import MISSING, Schema, Table
 from ._writing import fill_cells, select_columns
@@ -11,6 +12,8 @@ __all__ = [
     "Placed",
     "Schema",
     "Table",
+    "as_sample",
+    "discounted",
     "fill_cells",
     "learn_columns",
     "learn_table",
@@ -18,4 +21,5 @@ __all__ = [
     "place_rows",
     "select_columns",
     "warn",
+    "weigh_rows",
 ]

@@ -31,6 +31,7 @@ class Column(NamedTuple):
     names_rows: bool = False  # Its values hardly repeat, as those of an identifier.
     counts_rows: bool = False  # It names them by integers, and stays only if it predicts others.
     refusals: Sequence[str] = ()  # The labels that were read as gaps.
+    names_units: bool = False  # It serves as groups.
 
     def left_out(self) -> Column:
         """Return what remains of an identifier, which is none of its values."""
@@ -44,6 +45,7 @@ def learn_column(
     wanted: bool | None,
     optional: bool,
     codes: np.ndarray,
+    units: np.ndarray | None = None,
 ) -> Column:
     """Fill ``codes``. ``wanted`` says whether the column is to be categorical; None decides."""
     if not wanted and has_fractions(column):  # It needs no list of its distinct values.
@@ -53,6 +55,8 @@ def learn_column(
     column, refusals = without_refusals(column)
     cells = read_cells(name, column)
     counts, n_present = _count(cells, weights)
+    if units is not None:  # A value that a unit keeps has been seen once.
+        n_present = len(pd.unique((units * (len(counts) + 1) + cells.index)[cells.index > 0]))
     used = counts.nonzero()[0]
     distinct = cells.distinct[used]
     categorical = _is_categorical(cells, len(used), n_present, wanted)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Iterable, Sequence
+from dataclasses import replace
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -31,6 +32,8 @@ from ._refusals import is_refusal
 from ._rules import check_table, check_values
 from ._table import MISSING, Schema, Table
 from ._table_signs import Reading
+from ._units import find_unit_column, read_groups, units_of
+from ._weights import are_sampling_weights
 
 _MIN_PARALLEL_CELLS = 20_000_000
 
@@ -47,38 +50,40 @@ class _Source(NamedTuple):
     wanted: Sequence[bool | None]
     n_optional: int
     weights: np.ndarray
-    rows: np.ndarray | None = None  # Those to use, if not all.
+    units: np.ndarray | None = None
 
     def reader(self) -> Callable[[int, np.ndarray], Column]:
         """Return a function that learns column j, and writes its codes."""
         weights = self.weights if (self.weights != 1).any() else None
 
         def learn(j: int, codes: np.ndarray) -> Column:
-            cells = self.columns[j] if self.rows is None else self.columns[j][self.rows]
-            optional = j < self.n_optional
-            return learn_column(self.names[j], cells, weights, self.wanted[j], optional, codes)
+            name, cells, optional = self.names[j], self.columns[j], j < self.n_optional
+            return learn_column(name, cells, weights, self.wanted[j], optional, codes, self.units)
 
         return learn
 
 
 def learn_table(
-    estimator: BaseEstimator,
+    estimator: Any,
     X: Any,
     y: Any,
     sample_weight: Any,
-    categorical_features: Any,
+    groups: Any,
     *,
     y_is_class: bool,
-    n_jobs: int | None,
+    named: Container[str],
     max_distinct_cells: float,
 ) -> tuple[Schema, Table]:
-    """Encode training data. Rows without weight or without any value are dropped."""
+    """Encode training data. Every row is kept, but one without weight is left empty.
+
+    None of the columns that the user has ``named`` is taken for the units.
+    """
     X = as_table(X)
     validate_data(estimator, _header(X), skip_check_array=True)
     n_rows, n_features = X.shape
     names = [str(name) for name in getattr(estimator, "feature_names_in_", [])]
     names = names or [f"x{j}" for j in range(n_features)]
-    wanted = _wanted_kinds(categorical_features, names)
+    wanted = _wanted_kinds(estimator.categorical_features, names)
     weights = read_weights(sample_weight, n_rows)
     columns = split_columns(X)
     if y is not None:
@@ -92,21 +97,46 @@ def learn_table(
             _check_classes(read_cells(target, cells))
         names, columns = [*names, target], [*columns, cells]
         wanted.append(True if y_is_class else None)
-    rows = None if weights.all() else np.flatnonzero(weights)
-    source = _Source(
-        names, columns, wanted, n_features, weights if rows is None else weights[rows], rows
-    )
+    is_sampled = are_sampling_weights(estimator.weight_kind, weights, names, columns)
+    rows = slice(None) if weights.all() else np.flatnonzero(weights)
+    counts = np.ones(n_rows) if is_sampled else weights
+    units = None if groups is None else read_groups(groups, n_rows)
+    if units is not None and len(pd.unique(units[rows])) == 1:
+        raise ValueError("groups are all alike, and one unit is too few to learn from. Omit them.")
+    source = _Source(names, [each[rows] for each in columns], wanted, n_features, counts[rows])
     if len(source.weights) * len(names) > max_distinct_cells:
         _check_distinct_rows(source, max_distinct_cells)
 
-    learnt, table = _learn(source, n_jobs)
-    table = table.without_empty_rows()
-    beside = {"sample_weight": sample_weight, "y": y}
-    check_table(Reading(X, beside, learnt[:n_features], learnt, table), source.weights)
-    if table.n_rows == 0:
+    unit_column = None
+    if units is None:
+        learnt, table = _learn(source, estimator.n_jobs)
+        is_listed = not isinstance(estimator.categorical_features, str)
+        free = (j for j in range(n_features) if names[j] not in named)
+        eligible = [j for j in free if not (is_listed and wanted[j])]
+        unit_column = find_unit_column(table, learnt, source.columns, eligible)
+    if unit_column is not None:
+        units = units_of(read_cells(names[unit_column], columns[unit_column]))
+        warn(
+            f"Column '{names[unit_column]}' identifies units that have several rows, so it serves "
+            "as groups and is left out. To keep it, list it in categorical_features."
+        )
+    if units is not None:
+        learnt, table = _learn(source._replace(units=units[rows]), estimator.n_jobs, unit_column)
+        table = replace(table, units=units[rows])
+    seen = table.without_empty_rows()
+    beside = {"sample_weight": sample_weight, "y": y, "groups": groups}
+    check_table(Reading(X, beside, learnt[:n_features], learnt, seen), source.weights)
+    if seen.n_rows == 0:
         raise ValueError("X has no rows with a usable value: every column is empty or left out.")
+    if not weights.all():
+        table = table.shifted(np.where(weights > 0, (weights > 0).cumsum() - 1, MISSING))
     labels = [column.labels for column in learnt]
-    return Schema(tuple(names), labels, y is not None, table.scores), table
+    schema = Schema(
+        tuple(names), labels, y is not None, table.scores, units is not None, unit_column
+    )
+    if is_sampled or not weights.all():
+        table = replace(table, weights=weights, units=units, is_sampled=is_sampled)
+    return schema, table
 
 
 def learn_columns(
@@ -118,13 +148,18 @@ def learn_columns(
     return [column.labels for column in learnt], table
 
 
-def _learn(source: _Source, n_jobs: int | None) -> tuple[list[Column], Table]:
+def _learn(
+    source: _Source, n_jobs: int | None, unit_column: int | None = None
+) -> tuple[list[Column], Table]:
     learn = source.reader()
     codes = np.empty((len(source.names), len(source.weights)), dtype=np.int16)
     # The target goes first, so that it is refused at once if it is past a limit.
     rest = [learn(j, codes[j]) for j in range(source.n_optional, len(codes))]
     n_jobs = n_jobs if codes.size > _MIN_PARALLEL_CELLS else 1
     learnt = in_threads(lambda j: learn(j, codes[j]), source.n_optional, n_jobs) + rest
+    if unit_column is not None:
+        codes[unit_column] = MISSING
+        learnt[unit_column] = Column(source.names[unit_column], np.empty(0, int), names_units=True)
     table = _table_of(learnt, codes, source.weights)
     counters = [j for j, column in enumerate(learnt) if column.counts_rows]
     features = [j for j in range(source.n_optional) if not learnt[j].names_rows]
@@ -194,6 +229,18 @@ def place_rows(
                 between[j] = unseen
     weights = read_weights(sample_weight, n_rows)
     return split_rows(Table(codes, _count_levels(kinds), values, weights, schema.scores), between)
+
+
+def weigh_rows(estimator: Any, schema: Schema, table: Table, X: Any, groups: Any) -> Table:
+    """Give rows that were placed their units, and the kind of their weights, as ``fit`` would."""
+    names, units, columns = schema.names, None, split_columns(as_table(X))
+    columns += [table.numbers(schema.n_features)] if schema.has_target else []
+    if groups is not None:
+        units = read_groups(groups, table.n_rows)
+    elif (j := schema.unit_column) is not None:
+        units = units_of(read_cells(names[j], columns[j]))
+    is_sampled = are_sampling_weights(estimator.weight_kind, table.weights, names, columns)
+    return replace(table, units=units, is_sampled=is_sampled)
 
 
 def check_columns(estimator: BaseEstimator, X: Any) -> Any:

@@ -152,6 +152,8 @@ def is_function(table: Table, child: int, source: int) -> bool:
     is_exact = (level_at[x] == level).all()
     # The first row at each value of the source says what the child is, and the others bear it out.
     repeats = np.maximum(np.bincount(x, weights) - 1, 0)
+    if table.units is not None:
+        repeats = np.bincount(np.unique(table.units[rows] * n_values + x) % n_values) - 1
     repeats_prove = is_exact and repeats @ _surprise(level, weights)[level_at] > _PROOF
     if repeats_prove and (n_values <= _FEW or _has_labels_that_repeat(table, source)):
         return True

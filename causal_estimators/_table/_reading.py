@@ -153,7 +153,7 @@ def read_target(y: Any, n_rows: int) -> tuple[str, Any]:
 
 
 def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
-    """Return the frequency of each row."""
+    """Return the weight of each row."""
     if sample_weight is None:
         return np.ones(n_rows)
     weights = np.array(np.asarray(sample_weight), dtype=np.float64)
@@ -164,13 +164,12 @@ def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
     if not np.isfinite(weights).all():
         raise ValueError("sample_weight contains NaN or infinity.")
     if (weights < 0).any():
-        raise ValueError("sample_weight has negative values; weights are frequencies.")
+        raise ValueError("sample_weight has negative values.")
     if not weights.any():
         raise ValueError("Every sample_weight is zero; at least one must be positive.")
     if weights.max() > MAX_WEIGHT or weights.sum() > MAX_WEIGHT:
         raise ValueError(
-            f"sample_weight sums to more than the limit of {MAX_WEIGHT:,}. Weights are "
-            "frequencies, and their sum is the sample size, so scale them down."
+            f"sample_weight sums to more than the limit of {MAX_WEIGHT:,}. Scale it down."
         )
     return weights
 

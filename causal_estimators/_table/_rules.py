@@ -16,6 +16,7 @@ from . import _table_signs as whole
 from . import _text_signs as text
 from ._columns import Column
 from ._messages import listed, warn
+from ._row_signs import hidden_units
 
 
 class Rule(NamedTuple):
@@ -80,10 +81,10 @@ TABLE_RULES = (
         "one original column instead; it needs no encoder.",
     ),
     Rule(
-        whole.misstated_sample,
-        "sample_weight is read as {total:,.6g} observations, but as survey weights these are worth "
-        "{effective:,.6g}, so the evidence is {verdict}. Unless they are counts, scale them to "
-        "that size: w * w.sum() / (w**2).sum().",
+        hidden_units,
+        "The values of {columns} repeat together, as if the rows were those of about {n_units:,} "
+        "units, such as persons. Rows count as independent, which overstates the evidence. Pass "
+        "the unit of each row as groups.",
     ),
     Rule(
         whole.misaligned,

@@ -12,15 +12,20 @@ _MOST_UNITS = 1_000_000
 
 
 class Subsampler:
-    """Draws each unit of weight alone, so that a heavy row is like a repeated one.
+    """Draws whole units, or else each unit of weight alone: a heavy row is like a repeated one.
 
     The rows are sorted by their cells, so their order does not matter either. Nor does that of the
     columns, if ``columns`` lists them in an order of their own.
     """
 
     def __init__(self, table: Table, columns: Iterable[int]):
-        self.rows, self.weights = np.argsort(_row_keys(table, columns)), table.weights
-        total = table.weights.sum()
+        keys, self.weights, self.places = _row_keys(table, columns), table.weights, None
+        if table.units is not None:
+            units = np.unique(table.units, return_inverse=True)[1]
+            keys = np.bincount(units, keys * table.weights) / np.bincount(units, table.weights)
+            self.places, self.n_units = keys.argsort().argsort()[units], len(keys)
+            return
+        self.rows, total = keys.argsort(), table.weights.sum()
         self.n_units = int(np.clip(round(total), 2, max(_MOST_UNITS, table.n_rows)))
         self.unit = total / self.n_units
         self.ends = np.append(0, table.weights[self.rows].cumsum()) / self.unit
@@ -28,6 +33,8 @@ class Subsampler:
     def draw(self, rng: np.random.Generator, fraction: float = 0.5) -> np.ndarray:
         """Return the weight of each row in a part that is drawn without replacement."""
         is_drawn = rng.permutation(self.n_units) < max(round(fraction * self.n_units), 1)
+        if self.places is not None:
+            return self.weights * is_drawn[self.places]
         drawn = np.interp(self.ends, np.arange(self.n_units + 1), np.append(0, is_drawn.cumsum()))
         weights = np.empty(len(self.rows))
         weights[self.rows] = np.diff(drawn) * self.unit

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -20,13 +21,16 @@ class Schema(Part):
     ``labels[j][code]`` is the user's label; ``labels[j]`` is None for a continuous column, and
     empty for one that is left out. Codes go by falling frequency, so spelling does not matter.
     ``scores[j][code]`` is the number that a code of an ordered column stands for: the label itself
-    for whole numbers, and the declared position for an ordered Categorical.
+    for whole numbers, and the declared position for an ordered Categorical. If it ``has_groups``,
+    a ``unit_column`` may have given them, and is then left out.
     """
 
     names: tuple[str, ...]
     labels: list[np.ndarray | None]
     has_target: bool
     scores: dict[int, np.ndarray] = field(default_factory=dict)
+    has_groups: bool = False
+    unit_column: int | None = None
 
     @property
     def n_features(self) -> int:
@@ -87,9 +91,18 @@ class Table(Part):
     values : dict
         The float64 values of each continuous column, NaN where missing.
     weights : float64 array of shape (n_rows,)
-        Frequencies; all ones if the user gave none.
+        What each row counts for. Once the table is ``discounted``, their sum is its evidence.
     scores : dict
         For each ordered column, the float64 number that each code stands for.
+    units : int array of shape (n_rows,) or None
+        Rows that have the same number are drawn together, and count as one in a standard error.
+        With None, each unit of weight stands alone.
+    is_sampled : bool
+        Whether a heavy row stands for others, rather than for copies of itself.
+    inflation : float32 array of shape (n_columns, n_columns) or None
+        By what factor each pair has less evidence than the weights say.
+    straight : frozenset
+        The continuous columns of which only the covariances are right, so that no curve may bend.
     """
 
     codes: np.ndarray
@@ -97,6 +110,10 @@ class Table(Part):
     values: dict[int, np.ndarray]
     weights: np.ndarray
     scores: dict[int, np.ndarray] = field(default_factory=dict)
+    units: np.ndarray | None = None
+    is_sampled: bool = False
+    inflation: np.ndarray | None = None
+    straight: frozenset[int] = frozenset()
 
     @property
     def n_columns(self) -> int:
@@ -113,10 +130,44 @@ class Table(Part):
         scores = self.scores[column] if column in self.scores else np.arange(self.n_levels[column])
         return np.append(scores, np.nan)[self.codes[column, ::step]]
 
+    def centred_ranks(self, column: int) -> np.ndarray:
+        """Return a column's ranks about 0, or those of a split of its labels in two; 0 in gaps."""
+        numbers, ranks = self.numbers(column), np.zeros(self.n_rows)
+        seen = ~np.isnan(numbers)
+        is_ordered = column in self.values or column in self.scores
+        index = np.unique(numbers[seen] if is_ordered else numbers[seen] % 2, return_inverse=True)[
+            1
+        ]
+        masses = np.bincount(index, self.weights[seen])
+        ranks[seen] = ((masses.cumsum() - masses / 2) / (masses.sum() or 1) - 0.5)[index]
+        return ranks
+
+    def inflations(self, x: Any, y: Any) -> np.ndarray:
+        """Return the factors by which to divide the chi-squares of some pairs of columns."""
+        if self.inflation is None:
+            return np.ones(np.shape(x))
+        return self.inflation[x, y].astype(np.float64)
+
     def take_rows(self, rows: np.ndarray) -> Table:
         values = {j: column[rows] for j, column in self.values.items()}
         codes = self.codes.take(rows, axis=1)
-        return Table(codes, self.n_levels, values, self.weights[rows], self.scores)
+        units = None if self.units is None else self.units[rows]
+        return replace(self, codes=codes, values=values, weights=self.weights[rows], units=units)
+
+    def shifted(self, rows: np.ndarray) -> Table:
+        """Return these rows, with an empty one for each that is ``MISSING``."""
+        taken = self.take_rows(rows)
+        taken.codes[:, rows == MISSING] = MISSING
+        for values in taken.values.values():
+            values[rows == MISSING] = np.nan
+        return taken
+
+    def blanked(self, columns: Sequence[int]) -> Table:
+        """Return the table with some columns left out."""
+        codes, n_levels, gone = self.codes.copy(), self.n_levels.copy(), list(columns)
+        codes[gone], n_levels[gone] = MISSING, 1
+        values, scores = ({j: d[j] for j in d if j not in gone} for d in (self.values, self.scores))
+        return replace(self, codes=codes, n_levels=n_levels, values=values, scores=scores)
 
     def take_columns(self, columns: Sequence[int] | np.ndarray) -> Table:
         columns = np.asarray(columns, dtype=np.intp)
@@ -124,15 +175,36 @@ class Table(Part):
             {i: each[j] for i, j in enumerate(columns.tolist()) if j in each}
             for each in (self.values, self.scores)
         )
-        return Table(self.codes[columns], self.n_levels[columns], values, self.weights, scores)
+        inflation = None if self.inflation is None else self.inflation[np.ix_(columns, columns)]
+        straight = frozenset(i for i in values if columns[i] in self.straight)
+        taken = replace(self, values=values, scores=scores, inflation=inflation, straight=straight)
+        return replace(taken, codes=self.codes[columns], n_levels=self.n_levels[columns])
+
+    def is_filled(self) -> np.ndarray:
+        """Mark the rows that have a weight and a value."""
+        return (self.codes.max(axis=0) != MISSING) & (self.weights > 0)
 
     def without_empty_rows(self) -> Table:
-        """Drop the rows that have no weight or no value."""
-        kept = (self.codes.max(axis=0) != MISSING) & (self.weights > 0)
+        kept = self.is_filled()
         return self if kept.all() else self.take_rows(np.flatnonzero(kept))
 
-    def patterns(self) -> tuple[Table, np.ndarray]:
-        """Return the distinct rows, sorted and weighted, and the pattern of each row."""
+    def patterns(self, *, by_unit: bool = False) -> tuple[Table, np.ndarray]:
+        """Return the distinct rows, sorted and weighted, and the pattern of each row.
+
+        The units are forgotten, unless the rows are merged ``by_unit``.
+        """
+        if self.units is not None:
+            distinct, inverse = replace(self, units=None).patterns()
+            if not by_unit:
+                return distinct, inverse
+            # Units are numbered by what they hold, so that the order of the rows leaves no trace.
+            _, units = np.unique(self.units, return_inverse=True)
+            held = np.bincount(units, self.weights * np.cos(inverse**2.0)).round(9)
+            units = held.argsort().argsort()[units]
+            pairs, inverse = np.unique(inverse * len(held) + units, return_inverse=True)
+            rows, units = np.divmod(pairs, len(held))
+            weights = np.bincount(inverse, self.weights)
+            return replace(distinct.take_rows(rows), weights=weights, units=units), inverse
         # Big-endian bytes sort as their numbers do, whatever the machine.
         parts = [np.ascontiguousarray(self.codes.T, dtype=">i2").view(np.uint8)]
         for column in self.values.values():
@@ -145,7 +217,7 @@ class Table(Part):
 
     def unit_rows(self) -> Table:
         """Sort the rows and split heavy ones, so that each unit of weight can get its own draw."""
-        distinct, _ = self.patterns()
+        distinct, _ = self.patterns(by_unit=True)
         unit = max(1.0, distinct.weights.sum() / max(_MAX_UNIT_ROWS, self.n_rows))
         n_parts = np.ceil(distinct.weights / unit).astype(np.intp)
         parts = replace(distinct, weights=distinct.weights / n_parts)
@@ -173,4 +245,4 @@ class Table(Part):
         for j, column in self.values.items():
             codes[j] = np.where(np.isnan(column), MISSING, np.searchsorted(edges[j], column))
             n_levels[j] = len(edges[j]) + 1
-        return Table(codes, n_levels, {}, self.weights, self.scores)
+        return replace(self, codes=codes, n_levels=n_levels, values={})

@@ -1,4 +1,4 @@
-"""Signs of trouble across columns: stray rows, dummies and weights. ``_rules`` words them."""
+"""Signs of trouble across columns: stray rows and dummies. ``_rules`` words them."""
 
 from __future__ import annotations
 
@@ -146,7 +146,7 @@ def identifiers_made_floats(reading: Reading) -> Findings:
 
 def constants(reading: Reading) -> Findings:
     idle = [reading.columns[j] for j in np.flatnonzero(reading.table.n_levels == 1).tolist()]
-    if found := [column.name for column in idle if not column.names_rows]:
+    if found := [column.name for column in idle if not column.names_rows | column.names_units]:
         yield {"columns": listed(found, 50)}
 
 
@@ -245,19 +245,6 @@ def _is_one_variable(run: list[_Dummy]) -> bool:
     # With a level dropped, it takes a common name, and more than chance to keep them apart.
     expected_overlap = (sum(sizes) ** 2 - sum(size**2 for size in sizes)) / (2 * first.n_present)
     return expected_overlap > 10 and all(first.stem and first.stem == dummy.stem for dummy in run)
-
-
-def misstated_sample(reading: Reading) -> Findings:
-    """Find fractional weights whose sum is far from Kish's effective sample size."""
-    weights = reading.table.weights
-    if reading.beside["sample_weight"] is None or np.allclose(weights, weights.round(), 1e-12, 0):
-        return
-    total, shares = weights.sum(), weights / weights.sum()
-    effective = 1 / (shares @ shares)
-    # A tenth too much turns a level of 0.01 into 0.014.
-    if not 0.1 * effective <= total <= 1.1 * effective:
-        verdict = "overstated" if total > effective else "understated"
-        yield {"total": total, "effective": effective, "verdict": verdict}
 
 
 def misaligned(reading: Reading) -> Findings:

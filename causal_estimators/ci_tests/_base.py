@@ -149,8 +149,11 @@ def refuse_columns(test: CITest, names: Sequence[str], unfit: np.ndarray, advice
 
 def repeat_rows(table: Table) -> Table:
     """Return sorted rows, each as often as its weight, for tests that know no weights."""
-    if (table.weights != np.round(table.weights)).any():
-        raise ValueError("This ci_test sees weights as repeated rows, so they must be whole.")
+    if (table.weights != np.round(table.weights)).any() or table.inflation is not None:
+        raise ValueError(
+            "This ci_test takes rows to be independent, and weights to be whole counts of them. "
+            "For sampling weights or groups, use a test of this package other than PgmpyTest."
+        )
     if table.weights.sum() > max(_MAX_REPEATED_ROWS, table.n_rows):
         raise ValueError(
             f"This ci_test sees weights as repeated rows; the limit is {_MAX_REPEATED_ROWS:,}."

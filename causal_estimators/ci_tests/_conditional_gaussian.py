@@ -79,6 +79,7 @@ class _BoundMixed(BoundTest):
             # A continuous column's codes are all 0, so they make one group.
             groups = table.codes[x], table.codes[y]
             statistic, dof = _explained(*data, *strata, regression, len(numbers), *groups)
+        statistic /= float(table.inflations(x, y))
         return rounded_log_sf(statistic, dof) if dof > 0 else UNINFORMATIVE
 
 

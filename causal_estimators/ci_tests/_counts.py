@@ -79,6 +79,7 @@ class Logs(NamedTuple):
 class BoundCounts(BoundTest):
     def __init__(self, table: Table, pearson: bool, full_dof: bool):
         self.counter, self.pearson, self.full_dof = make_counter(table), pearson, full_dof
+        self.inflations = table.inflations
         weighted = len(self.counter.weights) > 0
         self.seconds_per_test = 3e-7 + table.n_rows * (2e-9 if weighted else 2e-10)
         self.cells = PerThread(make_cells, self.counter)
@@ -90,7 +91,8 @@ class BoundCounts(BoundTest):
         results = np.full(len(batch.sets), np.nan)
         margins = np.zeros((2, self.counter.n_levels.max()))
         settings = (self.pearson, self.full_dof, self.logs)
-        _run(self.counter, self.cells(), margins, *settings, *batch, log_alpha, results)
+        inflations = self.inflations(batch.x, batch.y)
+        _run(self.counter, self.cells(), margins, *settings, *batch, inflations, log_alpha, results)
         return results
 
 
@@ -115,7 +117,7 @@ def table_statistic(
 ) -> tuple[float, int]:
     """Return the statistic and the observed degrees of freedom. ``margins`` stays zero."""
     cells, counts = found.codes, found.counts
-    scale, table = logs
+    scale, table = logs.scale, logs.table
     total, dof, begin = 0, 0, 0
     while begin < n_cells:
         end, n, n_x, n_y = begin, 0.0, 0, 0
@@ -156,6 +158,7 @@ def _run(
     ys: np.ndarray,
     starts: np.ndarray,
     sets: np.ndarray,
+    inflations: np.ndarray,
     log_alpha: float,
     results: np.ndarray,
 ) -> None:
@@ -164,7 +167,7 @@ def _run(
         for s in range(starts[pair], starts[pair + 1]):
             n_cells = count_cells(counter, x, y, sets[s], found)
             statistic, observed = table_statistic(found, n_cells, margins, pearson, logs)
-            dof = float(observed)
+            statistic, dof = statistic / inflations[pair], float(observed)
             if full_dof:
                 dof = (counter.n_levels[x] - 1.0) * (counter.n_levels[y] - 1.0)
                 for column in sets[s]:

@@ -45,8 +45,9 @@ class BoundFisherZ(BoundTest):
         values, self.total = scaled_values(table), float(table.weights.sum())
         self.has_gaps = (table.codes == MISSING).any(axis=1)
         self.seconds_per_test = 2e-7 + self.has_gaps.mean() * (2e-5 + 5e-9 * table.n_rows)
+        self.table = table
         if self.has_gaps.any():
-            self.table, self.values = table, values.copy()
+            self.values = values.copy()
         values -= values[:, :1].copy()
         values -= (values @ table.weights / self.total)[:, None]
         values *= np.sqrt(table.weights)
@@ -58,20 +59,24 @@ class BoundFisherZ(BoundTest):
         pair = np.repeat(np.arange(len(batch.x)), np.diff(batch.starts))
         columns = np.vstack([batch.sets.T, batch.x[pair], batch.y[pair]])
         blocks = np.array_split(columns, 1 + columns.size * len(columns) // _BLOCK_CELLS, axis=1)
-        return np.concatenate([_log_p(self.products[b[:, None], b], self.total) for b in blocks])
+        return np.concatenate([self._from_products(block) for block in blocks])
+
+    def _from_products(self, columns: np.ndarray) -> np.ndarray:
+        inflations = self.table.inflations(*columns[-2:])
+        return _log_p(self.products[columns[:, None], columns], self.total, inflations)
 
     def log_p(self, x: int, y: int, given: np.ndarray) -> float:
         columns = np.array([*given, x, y])
         if not self.has_gaps[columns].any():
-            return float(_log_p(self.products[columns[:, None], columns], self.total))
+            return float(self._from_products(columns))
         rows, _ = stratify(self.table, columns.tolist(), by=())
         one_group = np.zeros(self.table.n_rows, dtype=np.int16)
         block = np.empty((len(columns), len(rows)))
         total, _ = centre(self.values, columns, rows, self.table.weights, one_group, block)
-        return float(_log_p(block @ block.T, total))
+        return float(_log_p(block @ block.T, total, self.table.inflations(x, y)))
 
 
-def _log_p(gram: np.ndarray, total: float) -> np.ndarray:
+def _log_p(gram: np.ndarray, total: float, inflations: np.ndarray) -> np.ndarray:
     """Test the last two columns given the others, from their products. A third axis holds tests."""
     squares = np.einsum("ii...->i...", gram)
     squares *= 1 + RIDGE  # As in ``eliminate``, so that rounding makes no pivot.
@@ -84,5 +89,9 @@ def _log_p(gram: np.ndarray, total: float) -> np.ndarray:
     with np.errstate(all="ignore"):
         z = np.sqrt(n_free) * np.arctanh(np.minimum(abs(xy) / np.sqrt(xx * yy), 1 - DETERMINED))
     # To seven digits, so that rounding noise breaks no tie.
-    log_p = np.minimum(np.log(2) + log_ndtr(-z), 0).astype(np.float32).astype(np.float64)
+    log_p = (
+        np.minimum(np.log(2) + log_ndtr(-z / inflations**0.5), 0)
+        .astype(np.float32)
+        .astype(np.float64)
+    )
     return np.where((xx > floors[-2]) & (yy > floors[-1]) & (n_free > 0), log_p, UNINFORMATIVE)

@@ -88,7 +88,7 @@ class _BoundKernel(BoundTest):
             leverage[part] = _regress_out(features[:, part], z, w[part], self.n_components)
         features[features**2 @ w <= _DETERMINED * before] = 0
         # Residuals are smaller than the errors, by the share that the regression fitted.
-        spread = w / np.maximum(1 - leverage, 1e-3)
+        spread = w * table.inflations(x, y) / np.maximum(1 - leverage, 1e-3)
         return _log_p(features[: len(of_x)], features[len(of_x) :], w, spread)
 
     def _features(self, column: int, rows: np.ndarray) -> np.ndarray:

@@ -68,7 +68,7 @@ class Discovery:
     marks: Marks
     reasons: dict[Edge, Reason]
     evidence: Evidence
-    log_p_with_last: np.ndarray
+    log_p_with_target: np.ndarray
     resampling: Resampling | None
 
 
@@ -111,9 +111,9 @@ def refine(
     best = Marks.from_edges(table.n_columns, graph.marks.edges())
     resampling = Resampling(best, [class_of(half, set()).marks for half in halves])
     support.keep_supported_edges(graph, resampling, min_support, tester.ask_all, tester.log_alpha)
-    witnesses = support.Witnesses(
-        resampling, tested.marks, tested.finished, skeleton.marginal_log_p
-    )
+    of_tests = tested.marks, tested.finished, tested.marginal_log_p
+    sizes = refined.design.table.weights.sum(), refined.design.width
+    witnesses = support.Witnesses(resampling, refined.dag, *of_tests, *sizes, knowledge.forced)
     if knowledge.hidden:
         support.keep_supported_marks(graph, witnesses, min_support)
     else:
@@ -133,7 +133,12 @@ def fci(skeleton: Skeleton, graph: Orientation) -> Orientation:
 
 
 def discover(
-    table: Table, tester: Tester, knowledge: Knowledge, by_name: np.ndarray, settings: Settings
+    table: Table,
+    tester: Tester,
+    knowledge: Knowledge,
+    by_name: np.ndarray,
+    target: int,
+    settings: Settings,
 ) -> Discovery:
     """Run order 0 on the columns, and the rest of the algorithm on renumbered nodes.
 
@@ -141,7 +146,7 @@ def discover(
     names or positions.
     """
     evidence = test_marginally(tester, knowledge, by_name)
-    with_last = evidence.association(slice(-1, None))[0]
+    with_target = evidence.association(slice(target, target + 1))[0]
     totals = [np.sort(evidence.association(rows)).sum(axis=1) for rows in blocks(len(by_name))]
     tester.columns = columns = by_name[np.argsort(-np.concatenate(totals)[by_name], kind="stable")]
     evidence.relabel(columns)
@@ -154,4 +159,4 @@ def discover(
         resampling = Resampling(resampling.best.relabelled(number), graphs)
     evidence.relabel(np.argsort(columns))
     marks, reasons = graph.marks.relabelled(number), graph.relabelled_reasons(number)
-    return Discovery(marks, reasons, evidence, with_last, resampling)
+    return Discovery(marks, reasons, evidence, with_target, resampling)

@@ -14,25 +14,26 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import TableEstimator, check_between, check_flag, check_integer, check_n_jobs
-from .._dependence._families import fit_network
 from .._dependence._network import Network
-from .._dependence._terms import Terms
 from .._runtime import public
 from .._saving import State
-from .._table import MISSING, Table, place_rows, select_columns, warn
+from .._table import Table, select_columns, warn
 from .._table._encoding import check_columns
 from ..graph import PAG, PDAG
 from ..graph._marks import edges_of
 from ..graph._resampling import Resampling
 from ._answers._adjustment import Timing
 from ._answers._explanation import Explanation, Grounds, explain, written_edge
-from ._answers._likelihood import log_likelihood
 from ._answers._pgmpy import to_pgmpy
 from ._answers._queries import EffectQueries
 from ._answers._row_counts import RowCounts
+from ._answers._scoring import ScoreQueries
 from ._evidence import Evidence
 from ._migrations import MIGRATIONS
+from ._nodes import Nodes
 from ._search import Search, name_order, warn_if_incomplete
+from ._traits._declaration import read_latents
+from ._traits._traits import Traits, loadings
 
 
 def _is_auto(value: Any) -> bool:
@@ -40,7 +41,7 @@ def _is_auto(value: Any) -> bool:
 
 
 @public("causal_estimators")
-class CombiningStageEstimator(SelectorMixin, EffectQueries):
+class CombiningStageEstimator(SelectorMixin, EffectQueries, ScoreQueries):
     """Causal discovery by Isozaki's Combining Stage algorithm.
 
     The graph is causal only if the truth is acyclic, no common cause is missing from the table
@@ -80,6 +81,16 @@ class CombiningStageEstimator(SelectorMixin, EffectQueries):
         Columns may be left out.
     randomized : list of str, default=None
         Columns that were assigned at random. They have no cause, seen or hidden.
+    latents : dict, default=None
+        ``{trait: [items]}``. Each trait is one node in the place of its items, with allowance for
+        the error of measurement, and rises with the first item that loads. See :doc:`/traits`.
+    lags : int, default=0
+        Take the rows for equal steps in time, within each of the ``groups``, and add the nodes
+        ``x[t-1]`` and so on up to this many steps back. Only edges into the present are kept, and
+        ``tiers`` order the columns within a step. See :doc:`/dependent_rows`.
+    weight_kind : {"auto", "counts", "sampling"}, default="auto"
+        With counts, weight 2 is the row twice. Of sampling weights only the ratios matter.
+        ``"auto"`` takes whole weights for counts, unless they cannot be.
     max_tests : int or None, default=None
         The budget of conditional tests. Reaching it gives the graph so far and a warning. None
         allows 150,000 and five more for each pair of columns; ``DSeparation`` gets 20 times that.
@@ -96,13 +107,16 @@ class CombiningStageEstimator(SelectorMixin, EffectQueries):
     Attributes
     ----------
     graph_ : PDAG or PAG
-        The graph. With y, the target is its last node. An undirected edge has no known direction,
-        and may hide a collider.
+        The graph. With y, the target follows the columns. An undirected edge has no known
+        direction, and may hide a collider.
     edges_ : DataFrame
         A row for each pair ``a``, ``b`` that the graph or any resample joins. ``edge`` is as in
         :meth:`explain`. ``adjacent`` is the share of resampled graphs that join the pair, and
         ``a_to_b`` and ``b_to_a`` the shares with that arrow; a PAG adds ``bidirected``. Without
         resampling they are NaN.
+    loadings_ : DataFrame
+        A row for each item in ``latents``: its ``latent``, ``column`` and ``loading``, which is
+        the trait's correlation with a normal variable behind the item.
     significance_level_ : float
         The level that was used.
     adjacency_matrix_ : ndarray of bool or int
@@ -142,6 +156,7 @@ class CombiningStageEstimator(SelectorMixin, EffectQueries):
     _migrations = MIGRATIONS
     _parts: ClassVar = {
         **TableEstimator._parts,
+        "_nodes": Nodes,
         "_evidence": Evidence,
         "_grounds": Grounds,
         "_timing": Timing,
@@ -149,7 +164,9 @@ class CombiningStageEstimator(SelectorMixin, EffectQueries):
         "_row_counts": RowCounts,
         "_saved_rows": Table,  # Only from a file of format 1 or 2.
     }
-    _derived: ClassVar = ("separating_sets_", "edges_", "_table")
+    _derived: ClassVar = ("separating_sets_", "edges_", "loadings_", "_sample", "_table")
+    __metadata_request__fit: ClassVar = {"groups": True}
+    __metadata_request__score: ClassVar = {"groups": True}
 
     def __init__(
         self,
@@ -166,6 +183,9 @@ class CombiningStageEstimator(SelectorMixin, EffectQueries):
         forbidden_edges: Any = None,
         tiers: Any = None,
         randomized: Any = None,
+        latents: Any = None,
+        lags: int = 0,
+        weight_kind: str = "auto",
         max_tests: int | None = None,
         categorical_features: Any = "auto",
         n_jobs: int | None = None,
@@ -184,6 +204,9 @@ class CombiningStageEstimator(SelectorMixin, EffectQueries):
         self.forbidden_edges = forbidden_edges
         self.tiers = tiers
         self.randomized = randomized
+        self.latents = latents
+        self.lags = lags
+        self.weight_kind = weight_kind
         self.max_tests = max_tests
         self.categorical_features = categorical_features
         self.n_jobs = n_jobs
@@ -195,7 +218,9 @@ class CombiningStageEstimator(SelectorMixin, EffectQueries):
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> CombiningStageEstimator:
+    def fit(
+        self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None
+    ) -> CombiningStageEstimator:
         """Learn the graph.
 
         Parameters
@@ -205,7 +230,10 @@ class CombiningStageEstimator(SelectorMixin, EffectQueries):
         y : array-like of shape (n_rows,), default=None
             One more node, whose Markov blanket :meth:`transform` selects.
         sample_weight : array-like of shape (n_rows,), default=None
-            Frequencies: weight 2 is the row twice.
+            Counts or sampling weights; see ``weight_kind``.
+        groups : array-like of shape (n_rows,), default=None
+            The unit of each row, such as a person or a school. Units are independent, and rows
+            within one need not be. Without it, a column that plainly identifies units serves.
 
         Returns
         -------
@@ -213,11 +241,11 @@ class CombiningStageEstimator(SelectorMixin, EffectQueries):
             This estimator.
         """
         with self._fitting():
-            search, self._table = self._prepare(X, y, sample_weight)
+            search, self._table = self._prepare(X, y, sample_weight, groups)
             self.support_ = self._select_features(self._discover(search))
         return self
 
-    def _prepare(self, X: Any, y: Any, sample_weight: Any) -> tuple[Search, Table]:
+    def _prepare(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> tuple[Search, Table]:
         if not _is_auto(self.significance_level):
             check_between(self.significance_level, "significance_level", 0, 1)
         for name in ("k", "max_cond_vars", "max_tests"):
@@ -232,11 +260,19 @@ class CombiningStageEstimator(SelectorMixin, EffectQueries):
             raise ValueError(f"min_support must be a number from 0 to 1, or None; got {share!r}.")
         check_flag(self.hidden_confounders, "hidden_confounders")
         check_n_jobs(self.n_jobs)
-        table = self._learn_table(X, y, sample_weight)
-        return Search(self, table, self._schema.names), table
+        check_integer(self.lags, "lags", 0)
+        named = self.required_edges, self.forbidden_edges, self.tiers, self.randomized
+        self._sample = self._learn_table(X, y, sample_weight, groups, named=(named, self.latents))
+        nodes = Nodes.learn(self._schema, self._sample, int(self.lags))
+        if items := read_latents(self.latents, self._schema, self.ci_test, self.lags):
+            nodes = nodes.with_traits(Traits.learn(items, self._schema, self._sample))
+            nodes.refuse_items(self._schema, named)
+        self._nodes = nodes
+        names, table = nodes.schema(self._schema).names, nodes.evidence(self._sample)
+        return Search(self, table, names, nodes), table
 
     def _discover(self, search: Search) -> np.ndarray:
-        """Set the graph and its grounds; return each column's marginal log p with the last."""
+        """Set the graph and its grounds; return each node's marginal log p with the target."""
         names = search.names
         found, tester = search.run(self._table, self.n_jobs, self.verbose)
         warn_if_incomplete(search, tester)
@@ -252,19 +288,22 @@ class CombiningStageEstimator(SelectorMixin, EffectQueries):
             found.reasons, required, knowledge.left_out, tester.short_of_rows, knowledge.functions
         )
         self._timing = Timing.read(names, self.tiers, self.forbidden_edges, self.randomized)
-        return found.log_p_with_last
+        return found.log_p_with_target
 
     def _select_features(self, log_p: np.ndarray) -> np.ndarray:
         *features, target = self._schema.names
         if not self._schema.has_target:
             return np.ones(self.n_features_in_, dtype=bool)
-        support = np.isin(features, self.graph_.markov_blanket(target))
+        names, behind = self.graph_.nodes, self._nodes.behind
+        blanket = np.flatnonzero(np.isin(names, self.graph_.markov_blanket(target))).tolist()
+        support = np.isin(np.arange(len(features)), [j for node in blanket for j in behind(node)])
         if not support.any():
-            best = min(name_order(features), key=log_p.__getitem__)
-            support[best] = True
+            of_features = (node for node in name_order(names) if behind(node) != [len(features)])
+            best = min(of_features, key=log_p.__getitem__) % self._nodes.n_present
+            support[behind(best)] = True
             warn(
                 f"No column is joined to '{target}'. transform keeps the one most associated "
-                f"with it, '{features[best]}'."
+                f"with it, '{names[best]}'."
             )
         return support
 
@@ -291,13 +330,15 @@ class CombiningStageEstimator(SelectorMixin, EffectQueries):
         frame = frame if isinstance(self.graph_, PAG) else frame.drop(columns="bidirected")
         return frame.sort_values("adjacent", ascending=False, kind="stable", ignore_index=True)
 
+    @cached_property
+    def loadings_(self) -> pd.DataFrame:
+        """How well each item measures its trait; built on first use."""
+        check_is_fitted(self)
+        return loadings(self._nodes.traits, self._schema)
+
     @property
     def _resampling(self) -> Resampling:
         return self.graph_._resampling or Resampling(self.graph_._marks)
-
-    @cached_property
-    def _network(self) -> Network:
-        return fit_network(Terms(self._table), self.graph_._one_dag())
 
     @cached_property
     def _row_counts(self) -> RowCounts:
@@ -340,54 +381,6 @@ class CombiningStageEstimator(SelectorMixin, EffectQueries):
         check_columns(self, X)
         return select_columns(X, support, self.get_feature_names_out())
 
-    def score_samples(self, X: Any, y: Any = None) -> np.ndarray:
-        """Return each row's log-likelihood under one DAG of the class, with smoothed parameters.
-
-        A PAG gets one DAG with its adjacencies, which is an approximation.
-
-        Parameters
-        ----------
-        X : frame, array or list of rows
-            The rows. Missing cells and unseen categories are summed out. A whole number that an
-            ordered column did not have in ``fit`` scores between its neighbours.
-        y : array-like of shape (n_rows,), default=None
-            The target, if ``fit`` had one. Without it, it is summed out.
-
-        Returns
-        -------
-        ndarray of shape (n_rows,)
-            Finite log-likelihoods.
-        """
-        return self._log_likelihood(X, y, None)[1]
-
-    def _log_likelihood(self, X: Any, y: Any, sample_weight: Any) -> tuple[Table, np.ndarray]:
-        check_is_fitted(self)
-        placed = place_rows(self, self._schema, X, y, sample_weight)
-        return placed.table, placed.blend(log_likelihood(self._network.families, placed.parts))
-
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """Return the mean of :meth:`score_samples`, by which graphs can be compared.
-
-        For a PAG it is an approximation, from one DAG with its adjacencies.
-
-        Parameters
-        ----------
-        X : frame, array or list of rows
-            The rows. Those that are wholly empty do not count.
-        y : array-like of shape (n_rows,), default=None
-            The target, if ``fit`` had one.
-        sample_weight : array-like of shape (n_rows,), default=None
-            Frequencies.
-
-        Returns
-        -------
-        float
-            The mean log-likelihood; higher is better.
-        """
-        table, scores = self._log_likelihood(X, y, sample_weight)
-        weights = table.weights * (table.codes != MISSING).any(axis=0)
-        return float(np.average(scores, weights=weights)) if weights.any() else 0.0
-
     def explain(self, a: str, b: str) -> Explanation:
         """Say why two columns are or are not joined, and why their edge points as it does.
 
@@ -402,7 +395,9 @@ class CombiningStageEstimator(SelectorMixin, EffectQueries):
             It prints as plain words, and has fields that a program can read.
         """
         i, j = self._pair(a, b)
-        return explain(self.graph_, self._row_counts, self._evidence, self._grounds, i, j)
+        return explain(
+            self.graph_, self._row_counts, self._evidence, self._grounds, self._nodes, i, j
+        )
 
     def to_pgmpy(self) -> Any:
         """Return the network behind :meth:`score` as a fitted pgmpy model.
@@ -423,4 +418,4 @@ class CombiningStageEstimator(SelectorMixin, EffectQueries):
                 "The network is an approximation: one DAG with the PAG's adjacencies, and no "
                 "hidden causes. Do not read its arrows as causal."
             )
-        return to_pgmpy(self._network, self._schema)
+        return to_pgmpy(self._network, self._nodes.schema(self._schema))

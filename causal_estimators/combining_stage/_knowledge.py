@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from .._table import listed
 from ..graph import PDAG
+from ._nodes import Nodes
 
 
 @dataclass(frozen=True)
@@ -107,6 +108,24 @@ def read_knowledge(
         except ValueError as error:
             raise ValueError(f"required_edges cannot all hold. {error}") from None
     return Knowledge(required, forbidden, randomized=assigned)
+
+
+def with_time(knowledge: Knowledge, nodes: Nodes, names: Sequence[str]) -> Knowledge:
+    """Forbid arrows into the past, and those from what varies into what is steady.
+
+    If causes may be hidden, the past needs edges of its own, so only their direction is limited.
+    """
+    lag = np.arange(len(names)) // nodes.n_present
+    is_steady = np.isin(np.arange(len(names)), nodes.steady)
+    into_past = np.broadcast_to(lag > 0, knowledge.forbidden.shape)
+    for a, b in np.argwhere(knowledge.required & into_past):
+        raise ValueError(
+            f"The edge '{names[a]}' -> '{names[b]}' is in required_edges, but with lags every "
+            "edge leads into the present."
+        )
+    lag[is_steady] = nodes.lags + 1
+    forbidden = (lag[:, None] < lag) | (into_past & (not knowledge.hidden))
+    return replace(knowledge, forbidden=knowledge.forbidden | (forbidden & ~knowledge.required))
 
 
 def _read_lists(value: Any, parameter: str, position: dict[str, int]) -> list[list[int]]:

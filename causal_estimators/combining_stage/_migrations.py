@@ -11,6 +11,7 @@ from .._table import Table
 from ._answers._adjustment import Timing
 from ._answers._row_counts import RowCounts
 from ._evidence import Evidence
+from ._nodes import Nodes
 
 
 def _from_format_1(state: State) -> None:
@@ -31,7 +32,9 @@ class _Format2Terms(Terms):
 
 def _from_format_2(state: State) -> None:
     state |= {"min_support": None, "randomized": None}  # Fitted again, it gives its best graph.
+    state |= {"lags": 0, "latents": None, "weight_kind": "counts"}
     if "_table" in state:
+        state["_nodes"] = Nodes([*range(len(state["_schema"]["names"]))]).to_state()
         state["significance_level_"] = state["significance_level"]
         _add_answers(state)
 

@@ -19,10 +19,12 @@ from .._table._redundancy import find_copies, find_functions
 from ..ci_tests._base import bind
 from ..ci_tests._default import DefaultTest
 from ._algorithm import Discovery, Settings, discover
-from ._knowledge import Knowledge, read_knowledge
+from ._knowledge import Knowledge, read_knowledge, with_time
+from ._nodes import Nodes
 from ._refinement._refining import why_too_large
 from ._skeleton._adjacency import Pruning
 from ._skeleton._testing import Tester, default_budget
+from ._traits._testing import MeasuredTest
 
 # An ordered column with more levels is a number, rather than a short scale or a set of codes.
 _FEW = 12
@@ -33,8 +35,8 @@ _MANY_ROWS = 100
 class Search:
     """An estimator's parameters, read for one table. It can run on any of that table's rows."""
 
-    def __init__(self, model: Any, table: Table, names: Sequence[str]):
-        self.names = names
+    def __init__(self, model: Any, table: Table, names: Sequence[str], nodes: Nodes):
+        self.names, self.nodes = names, nodes
         self.ci_test = DefaultTest() if model.ci_test is None else model.ci_test
         refusal, refines = why_too_large(table), model.refine
         if refines == "auto":
@@ -48,12 +50,16 @@ class Search:
         given = model.required_edges, model.forbidden_edges, model.tiers, model.randomized
         knowledge = read_knowledge(names, *given)
         knowledge = replace(knowledge, hidden=bool(model.hidden_confounders))
+        if nodes.lags:
+            knowledge = with_time(knowledge, nodes, names)
         reads_data = getattr(self.ci_test, "_reads_data", True)
         self.knowledge = leave_out(table, names, knowledge) if reads_data else knowledge
         k = len(names) if model.k is None else min(model.k, len(names))
         state = 0 if model.random_state is None else model.random_state
+        # The blocker condition follows paths, and those through the past are not in the graph.
+        has_all_paths = knowledge.hidden or not nodes.lags
         self.settings = Settings(
-            Pruning(k, model.blocker_condition, screening=model.blocker_condition),
+            Pruning(k, model.blocker_condition and has_all_paths, model.blocker_condition),
             max_order=len(names) if model.max_cond_vars is None else model.max_cond_vars,
             seed=check_random_state(state).randint(2**31 - 1) if refines else None,
             min_support=model.min_support,
@@ -68,11 +74,19 @@ class Search:
         self, table: Table, n_jobs: int | None = 1, verbose: int = 0
     ) -> tuple[Discovery, Tester]:
         test = bind(self.ci_test, table, self.names)
+        if self.nodes.traits:
+            test = MeasuredTest(test, table, self.nodes.traits, list(self.nodes.columns))
         progress = tqdm(desc="Combining Stage", unit=" tests", disable=not verbose)
         with Workers(test, n_jobs) as workers, progress:
             tester = Tester(workers, len(self.names), self.log_alpha, int(self.budget), progress)
-            by_name = name_order(self.names)
-            return discover(table, tester, self.knowledge, by_name, self.settings), tester
+            by_name, target = name_order(self.names), self.nodes.n_present - 1
+            found = discover(table, tester, self.knowledge, by_name, target, self.settings)
+        resampled = [found.resampling.best, *found.resampling.graphs] if found.resampling else []
+        for marks in [found.marks, *resampled] if self.nodes.lags else []:
+            for a, b, *_ in marks.edges():
+                if self.nodes.is_past(a, b):
+                    marks.remove(a, b)
+        return found, tester
 
 
 def warn_if_incomplete(search: Search, tester: Tester) -> None:

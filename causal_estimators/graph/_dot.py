@@ -20,27 +20,30 @@ _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n"})
 _ENTITY = re.compile(r"&(?=#?\w+;)")
 
 
-def label(node: str, latent_sizes: Mapping[str, int]) -> str:
-    """Return what a picture shows of a node: its name, and a latent's number of states."""
-    return f"{node} ({latent_sizes[node]})" if node in latent_sizes else str(node)
-
-
 def to_dot(
     nodes: Iterable[str],
     edges: Iterable[NamedEdge],
     *,
-    latent_sizes: Mapping[str, int] | None = None,
+    latents: Mapping[str, str] | None = None,
+    widths: Mapping[tuple[str, str], float] | None = None,
 ) -> str:
-    """Write a digraph in which undirected edges have no head and latents are filled ellipses."""
+    """Write a digraph in which undirected edges have no head and latents are filled ellipses.
+
+    ``latents`` has their labels, and ``widths`` those of some edges in points.
+    """
     lines = ["digraph {", "  rankdir=LR;", "  node [shape=box];"]
     for node in nodes:
         style = ""
-        if latent_sizes and node in latent_sizes:
-            style = f" [label={_label(label(node, latent_sizes))}, shape=ellipse, style=filled]"
+        if latents and node in latents:
+            style = f" [label={_label(latents[node])}, shape=ellipse, style=filled]"
         elif _ENTITY.search(str(node)) or str(node).startswith("%"):  # Graphviz renames those.
             style = f" [label={_label(node)}]"
         lines.append(f"  {_quoted(node)}{style};")
-    lines += [f"  {_quoted(a)} -> {_quoted(b)}{_STYLES[kind]};" for a, kind, b in edges]
+    for a, kind, b in edges:
+        style = _STYLES[kind]
+        if widths and (a, b) in widths:
+            style += f" [penwidth={widths[a, b]:.1f}]"
+        lines.append(f"  {_quoted(a)} -> {_quoted(b)}{style.replace('] [', ', ')};")
     return "\n".join([*lines, "}", ""])
 
 

@@ -10,9 +10,10 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
-from ._dot import NamedEdge, label
+from ._dot import NamedEdge
 from ._equivalence import dag_on_skeleton
 from ._marks import ARROW, CIRCLE, TAIL, Edge, Marks
+from ._series import links
 
 try:
     from matplotlib import colormaps
@@ -56,33 +57,28 @@ def draw(
     nodes: Sequence[str],
     edges: Sequence[NamedEdge],
     *,
-    latent_sizes: Mapping[str, int] | None = None,
-    confidence: pd.DataFrame | None = None,
-    root: str | None = None,
     ax: Axes | None = None,
+    **style: Any,
 ) -> Axes:
-    """Draw a graph with causes on the left, or a tree of undirected edges from its ``root``."""
+    """Draw a graph with causes on the left, or a tree. ``style`` is that of ``_paint``."""
     resize = ax is None
     if ax is None:
         from matplotlib import pyplot
 
         ax = pyplot.figure().add_axes((0, 0, 1, 1))
-    _frame(ax, _paint(ax, nodes, edges, latent_sizes, confidence, root), resize)
+    _frame(ax, _paint(ax, nodes, edges, **style), resize)
     return ax
 
 
 def to_png(
     nodes: Sequence[str],
     edges: Sequence[NamedEdge],
-    *,
-    latent_sizes: Mapping[str, int] | None = None,
-    confidence: pd.DataFrame | None = None,
-    root: str | None = None,
+    **style: Any,
 ) -> bytes:
     """Return the picture of :func:`draw` without opening a figure in pyplot."""
     figure, file = Figure(), io.BytesIO()
     ax = figure.add_axes((0, 0, 1, 1))
-    _frame(ax, _paint(ax, nodes, edges, latent_sizes, confidence, root), resize=True)
+    _frame(ax, _paint(ax, nodes, edges, **style), resize=True)
     figure.savefig(file, format="png", dpi=100)
     return file.getvalue()
 
@@ -91,15 +87,41 @@ def _paint(
     ax: Axes,
     nodes: Sequence[str],
     edges: Sequence[NamedEdge],
-    latent_sizes: Mapping[str, int] | None,
-    confidence: pd.DataFrame | None,
-    root: str | None,
+    *,
+    confidence: pd.DataFrame | None = None,
+    root: str | None = None,
+    latents: Mapping[str, str] | None = None,
+    widths: Mapping[tuple[str, str], float] | None = None,
+    series: dict[str, tuple[str, int]] | None = None,
 ) -> np.ndarray:
-    """Add the picture to the axes, and return its width and height."""
-    latent_sizes, index = latent_sizes or {}, {node: i for i, node in enumerate(nodes)}
+    """Add the picture to the axes, and return its width and height.
+
+    A tree has a ``root``. ``latents`` has their labels, and ``widths`` those of some edges.
+    ``series`` has the series and the lag of each node.
+    """
+    shares = {} if confidence is None else _shares(confidence, edges)
+    if series:
+        size = _paint_series(ax, nodes, edges, shares, series)
+    else:
+        size = _paint_nodes(ax, nodes, edges, shares, root, latents or {}, widths or {})
+    if confidence is not None:
+        size = np.array([max(size[0], 230), size[1] + _KEY_HEIGHT])
+        _add_key(ax, size)
+    return size
+
+
+def _paint_nodes(
+    ax: Axes,
+    nodes: Sequence[str],
+    edges: Sequence[NamedEdge],
+    shares: Mapping[tuple[str, str], tuple[float, float]],
+    root: str | None,
+    latents: Mapping[str, str],
+    widths: Mapping[tuple[str, str], float],
+) -> np.ndarray:
+    index = {node: i for i, node in enumerate(nodes)}
     kinds = {(index[a], index[b]): kind for a, kind, b in edges}
-    shares = None if confidence is None else _shares(confidence, edges)
-    labels = [label(node, latent_sizes) for node in nodes]
+    labels = [latents.get(node, str(node)) for node in nodes]
     sizes = np.array([_box_size(text) for text in labels]).reshape(-1, 2)
     start = None if root is None else index[root]
     rightwards = _rightwards(len(nodes), kinds, start)
@@ -109,16 +131,50 @@ def _paint(
     for (a, b), path in layout.paths.items():
         if (a, b) not in kinds:
             a, b, path = b, a, path[::-1]
-        kind = kinds[a, b] if root is None else None
-        _add_edge(ax, path, kind, None if shares is None else shares[nodes[a], nodes[b]])
+        kind, pair = kinds[a, b] if root is None else None, (nodes[a], nodes[b])
+        _add_edge(ax, path, kind, shares.get(pair), widths.get(pair, 1.0))
     for i, node in enumerate(nodes):
-        _add_node(ax, labels[i], layout.centres[i], sizes[i], node in latent_sizes)
+        _add_node(ax, labels[i], layout.centres[i], sizes[i], node in latents)
+    return layout.size
 
-    size = layout.size
-    if confidence is not None:
-        size = np.array([max(size[0], 230), size[1] + _KEY_HEIGHT])
-        _add_key(ax, size)
-    return size
+
+def _paint_series(
+    ax: Axes,
+    nodes: Sequence[str],
+    edges: Sequence[NamedEdge],
+    shares: Mapping[tuple[str, str], tuple[float, float]],
+    series: dict[str, tuple[str, int]],
+) -> np.ndarray:
+    """Draw a box for each series. A link's lags are laid out as a node that it runs through."""
+    labels, between = {series[node][0]: series[node][0] for node in nodes}, []
+    for link in links(edges, series):
+        a, kind, b = link.ends
+        if a == b:
+            labels[a] += f"\nown lag {link.lags}" + f" ({kind})" * (kind != "->")
+        else:
+            between.append(link)
+    index, order = {name: i for i, name in enumerate(labels)}, nx.DiGraph()
+    order.add_nodes_from(index.values())
+    routes = []
+    for middle, link in enumerate(between, start=len(index)):
+        i, j = index[link.ends[0]], index[link.ends[2]]
+        routes.append((j, middle, i) if nx.has_path(order, j, i) else (i, middle, j))
+        nx.add_path(order, routes[-1])
+    texts = [*labels.values(), *(link.lags for link in between)]
+    sizes = np.array([_box_size(text) for text in texts])
+    sizes[len(index) :] -= 6
+    for i in index.values():
+        n_marks = min(max(order.in_degree[i], order.out_degree[i]), _MAX_MARKS)
+        sizes[i, 1] = max(sizes[i, 1], _MARK_HEIGHT * n_marks)
+    layout = lay_out(sizes, list(order.edges))
+    for link, (left, middle, right) in zip(between, routes, strict=True):
+        path = np.vstack([layout.paths[left, middle][:-1], layout.paths[middle, right][1:]])
+        best = max(shares[a, b] for a, _, b in link.edges) if shares else None
+        _add_edge(ax, path[:: 1 if left == index[link.ends[0]] else -1], link.ends[1], best, 1.0)
+        _add_text(ax, link.lags, layout.centres[middle], bbox={"fc": "white", "lw": 0, "pad": 1})
+    for i in index.values():
+        _add_node(ax, texts[i], layout.centres[i], sizes[i], latent=False)
+    return layout.size
 
 
 def _shares(
@@ -181,13 +237,16 @@ def _add_node(ax: Axes, text: str, centre: np.ndarray, size: np.ndarray, latent:
         zorder=2,
     )
     ax.add_artist(box)
-    style: dict[str, Any] = {"ha": "center", "va": "center_baseline", "size": _FONT_SIZE}
-    colour = "white" if latent else "black"
-    ax.add_artist(_Label(x, y, text, color=colour, parse_math=False, usetex=False, **style))
+    _add_text(ax, text, centre, color="white" if latent else "black")
+
+
+def _add_text(ax: Axes, text: str, centre: np.ndarray, **style: Any) -> None:
+    style |= {"ha": "center", "va": "center_baseline", "size": _FONT_SIZE}
+    ax.add_artist(_Label(centre[0], centre[1], text, parse_math=False, usetex=False, **style))
 
 
 def _add_edge(
-    ax: Axes, path: np.ndarray, kind: str | None, shares: tuple[float, float] | None
+    ax: Axes, path: np.ndarray, kind: str | None, shares: tuple[float, float] | None, width: float
 ) -> None:
     """Draw an edge along its path. A tree's edges have no kind."""
     colour: Any = _SETTLED.get(kind, _VERMILION) if kind else _INK
@@ -213,7 +272,7 @@ def _add_edge(
             ax.add_artist(Circle(centre, _CIRCLE_RADIUS, fc="white", ec=colour, lw=0.9, zorder=3))
     dashed = kind is not None and kind not in _SETTLED
     dashes = (0, (3, 1.5)) if dashed else "solid"
-    style: dict[str, Any] = {"linewidth": 1.3 if dashed else 1, "linestyle": dashes}
+    style: dict[str, Any] = {"linewidth": 1.3 if dashed else width, "linestyle": dashes}
     ax.add_artist(PathPatch(Path(points, codes), fill=False, edgecolor=colour, **style))
 
 

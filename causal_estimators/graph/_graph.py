@@ -13,6 +13,7 @@ from ._equivalence import dag_on_skeleton, extension_order
 from ._marks import Edge, Marks
 from ._paths import reach
 from ._resampling import Resampling
+from ._series import series_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -125,6 +126,8 @@ class Graph:
     ) -> Axes:
         """Draw the graph in layers, causes first. Needs the ``plot`` extra.
 
+        A graph with lags has one box for each series, and the lags on its edges.
+
         Parameters
         ----------
         ax : matplotlib Axes, default=None
@@ -144,16 +147,20 @@ class Graph:
         """
         from ._drawing import draw
 
+        series = series_of(self._nodes)
         nodes = self._nodes if around is None else self._around(around)
         shown = set(nodes)
         edges = [edge for edge in self._edges() if edge[0] in shown and edge[2] in shown]
         if confidence is None or confidence["adjacent"].isna().all():
             confidence = self._confidence()
-        return draw(nodes, edges, confidence=confidence, ax=ax)
+        return draw(nodes, edges, confidence=confidence, series=series, ax=ax)
 
     def _around(self, names: Iterable[str] | str) -> tuple[str, ...]:
         marks = self._marks
         chosen = {self._position(name) for name in ([names] if isinstance(names, str) else names)}
+        if series := series_of(self._nodes):  # A series stands for all of its lags.
+            own = {series[self._nodes[j]][0] for j in chosen}
+            chosen = {j for j, node in enumerate(self._nodes) if series[node][0] in own}
         if not chosen:
             raise ValueError("around must name at least one node.")
         between = reach(chosen, marks.children.__getitem__) & reach(
@@ -168,7 +175,8 @@ class Graph:
     def _repr_png_(self) -> bytes | None:
         if len(self._nodes) > _MAX_PICTURED_NODES:
             return None
-        return notebook_picture(self._nodes, self._edges(), confidence=self._confidence())
+        style = {"confidence": self._confidence(), "series": series_of(self._nodes)}
+        return notebook_picture(self._nodes, self._edges(), **style)
 
     def _text(self, summary: str) -> str:
         rows = [f"  {a} {kind} {b}" for a, kind, b in self._edges()]

@@ -7,7 +7,7 @@ import time
 from dataclasses import replace
 from functools import cache
 from numbers import Real
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import ClassifierMixin, OneToOneFeatureMixin, TransformerMixin
@@ -24,12 +24,13 @@ from .._table._reading import MAX_LEVELS, as_table, read_cells, read_target, rea
 from .._table._redundancy import find_copies
 from .._table._table import label_order
 from ._answers._description import row_statistics
-from ._answers._latent_tree import LatentTree
+from ._answers._latent_tree import named_tree
 from ._answers._model import Model
 from ._answers._queries import FittedTreeQueries
 from ._fitting._convergence import Convergence, Solution
 from ._measurement import find_derived, read_correlated, read_measurement
 from ._migrations import MIGRATIONS
+from ._model._dependent_rows import Heaviness, as_evidence
 from ._model._identification import why_unidentified
 from ._model._leaves import blanked
 from ._model._tree import Tree, bic
@@ -106,6 +107,9 @@ class HLCEstimator(ClassifierMixin, TransformerMixin, FittedTreeQueries):
     max_time : float or None, default=None
         Seconds after which the best model so far is returned, not counting the time to compile. A
         seed then no longer fixes the result.
+    weight_kind : {"auto", "counts", "sampling"}, default="auto"
+        With counts, weight 2 is the row twice. Of sampling weights only the ratios matter.
+        ``"auto"`` takes whole weights for counts, unless they cannot be.
     categorical_features : "auto", "all", list or mask, default="auto"
         Which numeric columns are categorical; text always is. See :doc:`/tables`.
     n_jobs : int or None, default=None
@@ -126,7 +130,8 @@ class HLCEstimator(ClassifierMixin, TransformerMixin, FittedTreeQueries):
     bic_score_ : float
         The paper's BIC on the training rows; higher is better.
     log_likelihood_ : float
-        The log-likelihood of the training rows, with their class if there is one.
+        The log-likelihood of the training rows, with their class if there is one. With groups or
+        sampling weights, both count the rows for as many independent ones as they are worth.
     n_parameters_ : int
         The number of free parameters.
     n_iter_ : int
@@ -162,6 +167,7 @@ class HLCEstimator(ClassifierMixin, TransformerMixin, FittedTreeQueries):
     classes_: Any
     _migrations = MIGRATIONS
     _max_distinct_cells = MAX_CELLS
+    __metadata_request__fit: ClassVar = {"groups": True}
 
     def __init__(
         self,
@@ -180,6 +186,7 @@ class HLCEstimator(ClassifierMixin, TransformerMixin, FittedTreeQueries):
         tol: float = 1e-10,
         max_iter: int = 10_000,
         max_time: float | None = None,
+        weight_kind: str = "auto",
         categorical_features: Any = "auto",
         n_jobs: int | None = None,
         verbose: int = 0,
@@ -199,6 +206,7 @@ class HLCEstimator(ClassifierMixin, TransformerMixin, FittedTreeQueries):
         self.tol = tol
         self.max_iter = max_iter
         self.max_time = max_time
+        self.weight_kind = weight_kind
         self.categorical_features = categorical_features
         self.n_jobs = n_jobs
         self.verbose = verbose
@@ -211,7 +219,9 @@ class HLCEstimator(ClassifierMixin, TransformerMixin, FittedTreeQueries):
             tags.estimator_type = tags.classifier_tags = None
         return tags
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> HLCEstimator:
+    def fit(
+        self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None
+    ) -> HLCEstimator:
         """Learn the tree and its probabilities.
 
         Parameters
@@ -221,7 +231,10 @@ class HLCEstimator(ClassifierMixin, TransformerMixin, FittedTreeQueries):
         y : array-like of shape (n_rows,), default=None
             The class, which becomes one more leaf. It too may have gaps.
         sample_weight : array-like of shape (n_rows,), default=None
-            Frequencies: weight 2 is the row twice.
+            Counts or sampling weights; see ``weight_kind``.
+        groups : array-like of shape (n_rows,), default=None
+            The unit of each row, such as a person or a school. Units are independent, and rows
+            within one need not be. Without it, a column that plainly identifies units serves.
 
         Returns
         -------
@@ -233,14 +246,15 @@ class HLCEstimator(ClassifierMixin, TransformerMixin, FittedTreeQueries):
             if self.max_time:
                 _compile()
             started = time.time()
-            table = self._prepare(X, y if self.supervised else None, sample_weight)
-            structure = read_structure(self.structure, self.n_states, self._schema.names)
-            plan = self._plan(table, structure, started)
+            rows = self._prepare(X, y, sample_weight, groups)
+            table = rows.patterns()[0]
+            structure = read_structure(self.structure, self.n_states, self._schema)
+            plan = replace(self._plan(table, structure, started), heaviness=Heaviness.of(rows))
             solution, steps = self._search(table, plan)
             tree = with_derived(solution.tree, table, plan)
             latents = self._keep_model(tree, structure.names, plan.derived)
             self.n_parameters_ = solution.tree.dimension()
-            self._keep_statistics(self._model.without_repeats(table), steps)
+            self._keep_statistics(self._model.without_repeats(table), steps, plan.heaviness)
             self._weighted = bool((read_weights(sample_weight, len(as_table(X))) != 1).any())
             self.n_iter_, self.converged_ = solution.n_iter, solution.converged
             self._warn_about_fit(solution.tree, latents, structure)
@@ -263,13 +277,19 @@ class HLCEstimator(ClassifierMixin, TransformerMixin, FittedTreeQueries):
         check_flag(self.supervised, "supervised")
         check_n_jobs(self.n_jobs)
 
-    def _prepare(self, X: Any, y: Any, sample_weight: Any) -> Table:
-        """Return the distinct rows, sorted, so that their order is forgotten."""
-        table = self._learn_table(X, y, sample_weight, y_is_class=True)
+    def _prepare(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Table:
+        """Return the rows that say something, each weighted by its evidence."""
+        y = y if self.supervised else None
+        named = [
+            p for p in (self.structure, self.measurement, self.correlated) if not isinstance(p, str)
+        ]
+        table = as_evidence(
+            self._learn_table(X, y, sample_weight, groups, y_is_class=True, named=named)
+        )
         if copies := find_copies(table):
-            groups = "; ".join(listed(self._schema.names[j] for j in group) for group in copies)
-            warn(f"Copies but for labels or units: {groups}.")
-        return table.patterns()[0]
+            lists = "; ".join(listed(self._schema.names[j] for j in group) for group in copies)
+            warn(f"Copies but for labels or units: {lists}.")
+        return table
 
     def _plan(self, table: Table, structure: Structure, started: float) -> Plan:
         has_classes = self._schema.has_target and table.n_levels[-1] > 1
@@ -314,15 +334,10 @@ class HLCEstimator(ClassifierMixin, TransformerMixin, FittedTreeQueries):
         self._model, columns = replace(model, derived=derived), self._schema.names
         own_names = [given_names[latent] for latent in latents if latent in given_names]
         names = [*columns, *(own_names or latent_names(len(latents), columns))]
-        edges = sorted((parent, node) for node, parent in enumerate(model.parents) if parent >= 0)
-        self.correlated_ = [[names[j] for j in leaf.columns] for leaf in model.shared]
-        self.tree_ = LatentTree(
-            tuple((names[parent], names[child]) for parent, child in edges),
-            dict(zip(names[len(columns) :], model.n_states, strict=True)),
-            tuple(map(tuple, self.correlated_)),
-        )
-        features = columns[: self._schema.n_features]
-        self.measurement_ = {name: model.leaves[j].family for j, name in enumerate(features)}
+        self.tree_ = named_tree(self._model, self._schema, names)
+        self.correlated_ = [*map(list, self.tree_.correlated)]
+        features = (j for j in range(self._schema.n_features) if j != self._schema.unit_column)
+        self.measurement_ = {columns[j]: model.leaves[j].family for j in features}
         if self._schema.has_target:
             self.classes_ = self._schema.sorted_labels(-1)
         return latents
@@ -338,11 +353,13 @@ class HLCEstimator(ClassifierMixin, TransformerMixin, FittedTreeQueries):
                     f"{reason}, so other parameters fit as well. Give it fewer states."
                 )
 
-    def _keep_statistics(self, table: Table, steps: list[Step]) -> None:
+    def _keep_statistics(
+        self, table: Table, steps: list[Step], heaviness: Heaviness | None
+    ) -> None:
         self.log_likelihood_, self._doubts, self._assignments = row_statistics(self._model, table)
         if self._schema.has_target:  # Rows are assigned without their class.
             _, self._doubts, self._assignments = row_statistics(self._model, blanked(table, [-1]))
-        self.bic_score_ = bic(self.log_likelihood_, self.n_parameters_, table.weights.sum())
+        self.bic_score_ = bic(self.log_likelihood_, self._n_charged(heaviness), table.weights.sum())
         tuned = self._schema.has_target and self.conditional_weight
         steps = [*steps, Step(["tune classifier" if tuned else "final EM"], self.bic_score_)]
         self.history_ = [
@@ -364,8 +381,7 @@ class HLCEstimator(ClassifierMixin, TransformerMixin, FittedTreeQueries):
         ndarray of shape (n_rows, total number of states)
             The posteriors, in the order of :meth:`get_feature_names_out`.
         """
-        rows, latents = self._rows(X), self._model.latents
-        return rows.blend(np.hstack([*self._model.posteriors(rows.parts, latents).values()]))
+        return np.hstack(self._posteriors(self._rows(X)))
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Name the columns of :meth:`transform`, such as ``h3=1`` for state 1 of ``h3``.
@@ -448,7 +464,7 @@ class HLCEstimator(ClassifierMixin, TransformerMixin, FittedTreeQueries):
         y : array-like of shape (n_rows,), default=None
             The true classes. Rows without one have no part in the accuracy.
         sample_weight : array-like of shape (n_rows,), default=None
-            Frequencies.
+            The weight of each row.
 
         Returns
         -------

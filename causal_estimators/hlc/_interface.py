@@ -2,29 +2,43 @@
 
 from __future__ import annotations
 
+import time
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
-from .._table import MISSING, Schema, Table, listed
+from .._table import MISSING, Schema, Table, as_sample, listed
+from ._answers._axes import column_groups
 from ._answers._model import Model
 from ._estimator import HLCEstimator
 from ._fitting._convergence import Convergence, converge
 from ._fitting._evidence import observe_for
 from ._fitting._refitting import gain_of_a_state, influence_through_fit, loosened
+from ._model._dependent_rows import Heaviness, as_evidence
 from ._model._leaves import Binned, FreeTable, GaussianLeaf, Numeric, blanked
 from ._model._tree import Tree
-from ._search._learning import MAX_CELLS
-from ._structure import read_size
+from ._search._learning import MAX_CELLS, learn, one_blas_thread, with_derived
+from ._structure import read_size, read_structure
 
-__all__ = ["MAX_CELLS", "FittedLatent", "FittedTree", "blanked", "read_rows", "read_size"]
+__all__ = [
+    "MAX_CELLS",
+    "FittedLatent",
+    "FittedTree",
+    "Heaviness",
+    "Learner",
+    "as_evidence",
+    "blanked",
+    "read_rows",
+    "read_size",
+]
 
 
-def read_rows(estimator: HLCEstimator, X: Any, sample_weight: Any) -> Table:
-    """Return every row of X, as a fitted model reads it."""
+def read_rows(estimator: HLCEstimator, X: Any, sample_weight: Any, groups: Any) -> Table:
+    """Return every row of X as a fitted model reads it, with its unit."""
     if not isinstance(estimator, HLCEstimator):
         raise TypeError(f"model must be a fitted HLCEstimator, got {estimator!r}.")
     check_is_fitted(estimator)
@@ -33,7 +47,31 @@ def read_rows(estimator: HLCEstimator, X: Any, sample_weight: Any) -> Table:
     table = estimator._rows(X, None, sample_weight).table
     if not table.without_empty_rows().n_rows:
         raise ValueError("X has no rows with a usable value.")
-    return table
+    return as_sample(estimator._weigh(table, X, groups))
+
+
+class Learner:
+    """An estimator's settings and a table that it has read, to learn from parts of that table."""
+
+    def __init__(self, estimator: HLCEstimator, X: Any, y: Any, sample_weight: Any, groups: Any):
+        if not isinstance(estimator, HLCEstimator):
+            raise TypeError(f"estimator must be an HLCEstimator, got {estimator!r}.")
+        self._estimator = own = clone(estimator)
+        own._check_parameters()
+        self.table = own._prepare(X, y, sample_weight, groups).patterns(by_unit=True)[0]
+        self.schema = own._schema
+        self._structure = read_structure(own.structure, own.n_states, self.schema)
+
+    def column_groups(self, part: Table, seed: int) -> list[list[int]]:
+        """Return the groups of a tree that is learnt from some of the table's rows."""
+        plan = self._estimator._plan(self.table.patterns()[0], self._structure, time.time())
+        part = part.patterns()[0]
+        plan = replace(plan, choices=[own.among(part, j) for j, own in enumerate(plan.choices)])
+        seeds = np.random.default_rng(seed).integers(2**31, size=self._estimator.n_init).tolist()
+        with one_blas_thread():
+            tree = with_derived(learn(part, plan, seeds, 1, lambda step: None)[0].tree, part, plan)
+            model = replace(Model.from_tree(tree)[0], derived=plan.derived)
+            return column_groups(model, self.schema)
 
 
 @dataclass(frozen=True)
@@ -185,8 +223,8 @@ class FittedLatent(FittedTree):
         found = converge(start, observe_for(start, table), self._until)
         return replace(self, _model=self._model.with_tables(found.tree)), found.converged
 
-    def gain_of_a_state(self, table: Table, seed: int) -> float:
-        return gain_of_a_state(self._model.tree(), table, self._node, self._until, seed)
+    def gain_of_a_state(self, table: Table, seed: int, heavy: Heaviness | None = None) -> float:
+        return gain_of_a_state(self._model.tree(), table, self._node, self._until, seed, heavy)
 
     def influence(self, table: Table, amounts: np.ndarray) -> np.ndarray:
         """Return how each row, through the fit, moves each state's part of some totals."""

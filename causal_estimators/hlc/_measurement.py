@@ -10,7 +10,7 @@ import numpy as np
 
 from .._table import Schema, Table, listed
 from .._table._redundancy import find_copies, find_functions
-from ._model._leaves import FAMILIES, Leaf, TrainingColumn, holds_numbers
+from ._model._leaves import FAMILIES, SHORT_SCALE, Leaf, TrainingColumn, holds_numbers
 from ._search._families import Choice
 
 _NEEDS = {
@@ -20,8 +20,6 @@ _NEEDS = {
 }
 # With fewer levels, whole numbers are more likely codes than counts.
 _FEWEST_COUNTS = 4
-# Ratings and codes have up to this many levels. Whole numbers with more are measurements.
-SHORT_SCALE = 20
 _SHORT_FLOATS = 11  # Fractions with no more values are ratings too, such as half stars.
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from .._saving import Migrations, State, add_orders
 from .._table import MISSING, Schema
 from ._answers._description import row_statistics
+from ._answers._latent_tree import named_tree
 from ._answers._model import Model
 
 _N_SIMULATED = 20_000
@@ -43,6 +44,7 @@ def _from_format_1(state: State) -> None:
 
 def _from_format_2(state: State) -> None:
     state["correlated"] = None if "_model" in state else "auto"
+    state["weight_kind"] = "counts"
     if "_model" not in state:
         return
     state["correlated_"] = []
@@ -56,8 +58,9 @@ def _from_format_2(state: State) -> None:
             fields = [size, cuts, means, np.sqrt(variances), tails, *rest]
         leaves.append((name, *fields))
     state["_model"] = {**state["_model"], "leaves": leaves, "derived": {}, "shared": []}
+    model, schema = Model.from_state(state["_model"]), Schema.from_state(state["_schema"])
+    state["tree_"] = named_tree(model, schema, [*schema.names, *state["tree_"].latents])
     if state["_assignments"][0] is None:  # From format 1. Rows of the model's own stand in.
-        model, schema = Model.from_state(state["_model"]), Schema.from_state(state["_schema"])
         rows = model.simulate(_N_SIMULATED, np.random.RandomState(0), schema.scores)
         rows.codes[schema.n_features :] = MISSING
         state["_assignments"] = row_statistics(model, rows)[2]

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from .._base import check_integer
-from .._table import listed
+from .._table import Schema, listed
 from ._model._tree import MAX_STATES
 from ._search._site import Rules
 
@@ -20,10 +20,11 @@ class Structure(NamedTuple):
     names: dict[int, str]
 
 
-def read_structure(structure: Any, n_states: Any, columns: Sequence[str]) -> Structure:
-    edges, names = None, dict[int, str]()
+def read_structure(structure: Any, n_states: Any, schema: Schema) -> Structure:
+    edges, names, columns = None, dict[int, str](), schema.names
     if isinstance(structure, Mapping):
-        edges, names = _read_tree(structure, columns)
+        units = [] if schema.unit_column is None else [columns[schema.unit_column]]
+        edges, names = _read_tree(structure, columns, units)
     elif not isinstance(structure, str) or structure not in ("search", "latent_class"):
         raise ValueError(
             "structure must be 'search', 'latent_class' or a dict of each latent's children; "
@@ -70,8 +71,9 @@ def read_size(size: Any, name: str) -> int:
 
 
 def _read_tree(
-    structure: Mapping[Any, Any], columns: Sequence[str]
+    structure: Mapping[Any, Any], columns: Sequence[str], units: list[str]
 ) -> tuple[list[tuple[int, int]], dict[int, str]]:
+    """Return the edges and the latents' names. A column of ``units`` hangs idly on the root."""
     below = {}
     for latent, children in structure.items():
         if not isinstance(latent, str):
@@ -88,7 +90,7 @@ def _read_tree(
         "has latents that are named like columns": [name for name in columns if name in below],
         "has children that are neither columns nor latents": n_parents.keys() - number.keys(),
         "has nodes with several parents": [name for name, n in n_parents.items() if n > 1],
-        "leaves out columns": [name for name in columns if name not in n_parents],
+        "leaves out columns": set(columns).difference(n_parents, units),
         "has latents without children": [latent for latent in below if not below[latent]],
         "must be one tree, but has several roots": roots if len(roots) > 1 else [],
     }.items():
@@ -101,5 +103,6 @@ def _read_tree(
         raise ValueError(f"structure has a cycle among {listed(sorted({*below} - {*reached}))}.")
     if len(below) > 1 and len(below[roots[0]]) == 1:
         raise ValueError(f"structure's root '{roots[0]}' has one child, and so explains nothing.")
+    below[roots[0]] += units
     edges = [(number[h], j) for h in reached for j in sorted(map(number.__getitem__, below[h]))]
     return edges, {number[latent]: latent for latent in reached}

@@ -5,6 +5,7 @@ from ._bivariate_residuals import bivariate_residuals
 from ._compare_states import compare_states
 from ._covariate_effects import covariate_effects
 from ._edge_confidence import edge_confidence
+from ._group_confidence import group_confidence
 from ._outcome_means import outcome_means
 from ._parameter_intervals import parameter_intervals
 
@@ -14,6 +15,7 @@ __all__ = [
     "compare_states",
     "covariate_effects",
     "edge_confidence",
+    "group_confidence",
     "outcome_means",
     "parameter_intervals",
 ]

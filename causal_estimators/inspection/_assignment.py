@@ -93,7 +93,10 @@ class Assignment:
         influence, weights = np.tensordot(by_counts, self._influence_on_counts), self.table.weights
         influence[:, self.rows] += direct.T * self.uses[self.rows]
         influence -= (influence @ weights / weights.sum())[:, None]
-        return (influence * weights) @ influence.T
+        if self.table.units is None:
+            return (influence * weights) @ influence.T
+        sums = np.array([np.bincount(self.table.units, line) for line in influence * weights])
+        return sums @ sums.T
 
     def among(self, uses: np.ndarray, known: str) -> Assignment:
         """Return the assignments for the rows in which something is ``known``."""

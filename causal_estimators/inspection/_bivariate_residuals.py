@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._table import MISSING
+from .._table import MISSING, discounted
 from ..hlc import HLCEstimator
-from ..hlc._interface import FittedTree
-from ._study import distinct_rows
+from ..hlc._interface import FittedTree, read_rows
 
 _RAKING_ROUNDS = 200
 
 
-def bivariate_residuals(model: HLCEstimator, X: Any, *, sample_weight: Any = None) -> pd.DataFrame:
+def bivariate_residuals(
+    model: HLCEstimator, X: Any, *, sample_weight: Any = None, groups: Any = None
+) -> pd.DataFrame:
     """Compare each pair of columns' table of counts with the one that the model expects.
 
     A large residual marks a pair that depends on each other more, or less, than the latents allow.
@@ -35,8 +36,8 @@ def bivariate_residuals(model: HLCEstimator, X: Any, *, sample_weight: Any = Non
         A fitted model.
     X : frame, array or list of rows
         The table.
-    sample_weight : array-like of shape (n_rows,), default=None
-        Frequencies, as in ``fit``.
+    sample_weight, groups : array-like of shape (n_rows,), default=None
+        As in ``fit``. Each residual is divided by its pair's design effect.
 
     Returns
     -------
@@ -54,7 +55,7 @@ def bivariate_residuals(model: HLCEstimator, X: Any, *, sample_weight: Any = Non
     >>> bool(bivariate_residuals(flat, table)["residual"].max() > 4)
     True
     """
-    table = distinct_rows(model, X, sample_weight)
+    table = discounted(read_rows(model, X, sample_weight, groups)).patterns()[0]
     tree, rows = FittedTree.of(model), []
     columns, names = tree.columns, tree.schema.names
     codes = {j: tree.shown_codes(table, j) for j in columns}
@@ -71,7 +72,7 @@ def bivariate_residuals(model: HLCEstimator, X: Any, *, sample_weight: Any = Non
             if b in surprises:
                 products = surprises[a] * surprises[b]
                 residual = np.maximum(residual, _against_zero(products, table.weights))
-            rows.append((names[a], names[b], residual))
+            rows.append((names[a], names[b], residual / table.inflations(a, b)))
     frame = pd.DataFrame(rows, columns=["a", "b", "residual"]).astype({"residual": float})
     return frame.sort_values("residual", ascending=False, kind="stable", ignore_index=True)
 

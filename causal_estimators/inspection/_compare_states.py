@@ -15,10 +15,9 @@ from tqdm import tqdm
 from .._base import check_integer, check_n_jobs
 from .._table import Table, listed
 from ..hlc import HLCEstimator
-from ..hlc._interface import FittedLatent, FittedTree, read_size
+from ..hlc._interface import FittedLatent, FittedTree, Heaviness, as_evidence, read_rows, read_size
 from ._likelihood_ratio import p_values
 from ._saturated import saturated_log_probability
-from ._study import distinct_rows
 
 
 def compare_states(
@@ -29,6 +28,7 @@ def compare_states(
     latent: str | None = None,
     n_resamples: int = 0,
     sample_weight: Any = None,
+    groups: Any = None,
     n_jobs: int | None = None,
     verbose: int = 0,
     random_state: Any = None,
@@ -53,8 +53,9 @@ def compare_states(
         The number of tables to simulate for each bootstrap likelihood-ratio test. 0 tests nothing.
         They come from the smaller model, with the gaps of the real table. Its scales and
         dispersions are held, and the real table is searched just as they are.
-    sample_weight : array-like of shape (n_rows,), default=None
-        Frequencies.
+    sample_weight, groups : array-like of shape (n_rows,), default=None
+        As in ``fit``. Every statistic counts the rows for as many independent ones as they are
+        worth, which makes the tests approximate.
     n_jobs : int or None, default=None
         The number of joblib workers that share the resamples. It never changes the result.
     verbose : int, default=0
@@ -103,7 +104,7 @@ def compare_states(
 
     def fit(size: int) -> HLCEstimator:
         wanted = {**template.n_states, latent: size} if template.n_states is not None else size
-        return clone(template).set_params(n_states=wanted).fit(X, sample_weight=sample_weight)
+        return clone(template).set_params(n_states=wanted).fit(X, None, sample_weight, groups)
 
     models = {size: fit(size) for size in tqdm(sizes, desc="Models", disable=not verbose)}
     best = max(models.values(), key=lambda model: model.bic_score_)
@@ -115,14 +116,16 @@ def compare_states(
         if _held(model, latent) != _held(best, latent):
             models[size] = fit(size)
 
-    table = distinct_rows(best, X, sample_weight)
+    evidence = as_evidence(read_rows(best, X, sample_weight, groups))
+    table = evidence.patterns()[0]
     saturated = _saturated(FittedTree.of(best), table)
     rows = [_statistics(model, table, latent, *saturated) for model in models.values()]
     frame = pd.DataFrame(rows, pd.Index(sizes, name="n_states")).assign(p_value=np.nan)
     if tested := [size for size in sizes if size > 1 and n_resamples]:
         fewer = [models[size - 1] if size - 1 in models else fit(size - 1) for size in tested]
         nulls = [FittedLatent.find(model, latent) for model in fewer]
-        frame.loc[tested, "p_value"] = p_values(nulls, table, seeds, n_jobs, verbose)
+        heavy = Heaviness.of(evidence)
+        frame.loc[tested, "p_value"] = p_values(nulls, table, heavy, seeds, n_jobs, verbose)
     frame.attrs |= {"measurement": best.measurement_, "correlated": best.correlated_}
     return frame
 
@@ -173,6 +176,10 @@ def _statistics(
     latent, n_rows = FittedLatent.find(model, name), table.weights.sum()
     shares, doubt = latent.shares, latent.mean_doubt
     deviance, n_parameters = -2 * model.log_likelihood_, model.n_parameters_
+    # Heavy rows add to the parameters that are charged for.
+    n_charged = (
+        (-2 * model.bic_score_ - deviance) / math.log(n_rows) if n_rows > 1 else n_parameters
+    )
     log_ratio = saturated - latent.log_probability(table)
     with np.errstate(over="ignore"):
         g_square, chi_square = np.maximum([2 * log_ratio, np.expm1(log_ratio)] @ table.weights, 0)
@@ -180,9 +187,9 @@ def _statistics(
         "log_likelihood": model.log_likelihood_,
         "n_parameters": n_parameters,
         "df": n_cells - 1 - n_parameters,
-        "aic": deviance + 2 * n_parameters,
-        "bic": deviance + math.log(n_rows) * n_parameters,
-        "sabic": deviance + math.log((n_rows + 2) / 24) * n_parameters,
+        "aic": deviance + 2 * n_charged,
+        "bic": -2 * model.bic_score_,
+        "sabic": deviance + math.log((n_rows + 2) / 24) * n_charged,
         "g_square": g_square,
         "chi_square": chi_square,
         "entropy": 1 - doubt / math.log(len(shares)) if len(shares) > 1 else np.nan,

@@ -18,7 +18,7 @@ from ..hlc._interface import read_rows
 from ._assignment import assign
 from ._completeness import completeness_weights
 from ._external import External, read_external
-from ._study import normal_intervals
+from ._study import count_rows, normal_intervals
 
 _MAX_COEFFICIENTS = 1000
 # A coefficient whose standard error for one row, on a term of unit variance, is past this has run
@@ -35,6 +35,7 @@ def covariate_effects(
     reference: int = 0,
     confidence_level: float = 0.95,
     sample_weight: Any = None,
+    groups: Any = None,
 ) -> pd.DataFrame:
     """Regress a latent's states on covariates, corrected for errors of classification.
 
@@ -58,8 +59,8 @@ def covariate_effects(
         The state that the others are compared with.
     confidence_level : float, default=0.95
         The coverage of the intervals.
-    sample_weight : array-like of shape (n_rows,), default=None
-        Frequencies, as in ``fit``.
+    sample_weight, groups : array-like of shape (n_rows,), default=None
+        As in ``fit``. Standard errors allow for both.
 
     Returns
     -------
@@ -83,7 +84,7 @@ def covariate_effects(
     0      1  intercept      -1.0
     1      1        age       1.0
     """
-    table = read_rows(model, X, sample_weight)
+    table = read_rows(model, X, sample_weight, groups)
     check_integer(reference, "reference", 0)
     check_between(confidence_level, "confidence_level", 0, 1)
     own_names = getattr(model, "feature_names_in_", [])
@@ -126,7 +127,7 @@ def covariate_effects(
         )
     frame = frame.join(normal_intervals(estimate, error, confidence_level))
     frame["p_value"] = 2 * norm.sf(abs(estimate) / error)
-    frame.attrs["n_rows"] = float(table.weights[rows].sum())
+    frame.attrs["n_rows"] = count_rows(table, rows)
     return frame
 
 

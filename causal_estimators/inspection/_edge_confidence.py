@@ -15,7 +15,7 @@ from tqdm import tqdm
 
 from .._base import check_between, check_integer, check_n_jobs
 from .._runtime import Workers
-from .._table import Table, warn
+from .._table import Schema, Table, as_sample, warn
 from .._table._subsampling import Subsampler
 from ..combining_stage import CombiningStageEstimator
 from ..combining_stage._search import Search, name_order
@@ -30,6 +30,7 @@ class _Study(NamedTuple):
     table: Table
     subsampler: Subsampler
     fraction: float
+    schema: Schema
 
 
 def edge_confidence(
@@ -39,6 +40,7 @@ def edge_confidence(
     n_resamples: int = 200,
     *,
     sample_weight: Any = None,
+    groups: Any = None,
     fraction: float = 0.5,
     n_jobs: int | None = None,
     verbose: int = 0,
@@ -60,8 +62,9 @@ def edge_confidence(
         A target, as in ``fit``.
     n_resamples : int, default=200
         The number of graphs.
-    sample_weight : array-like of shape (n_rows,), default=None
-        Frequencies: a row of weight 2 is two rows, drawn separately.
+    sample_weight, groups : array-like of shape (n_rows,), default=None
+        As in ``fit``. A row that counts twice is two rows, drawn separately, and a unit is drawn
+        whole.
     fraction : float, default=0.5
         The share of the rows in each subsample.
     n_jobs : int or None, default=None
@@ -94,9 +97,13 @@ def edge_confidence(
     check_integer(n_resamples, "n_resamples", 1)
     check_between(fraction, "fraction", 0, 1)
     check_n_jobs(n_jobs)
-    search, table = clone(estimator).set_params(min_support=None)._prepare(X, y, sample_weight)
-    names = np.array(search.names, dtype=object)
-    study = _Study(search, table, Subsampler(table, name_order(search.names)), fraction)
+    unsupported = clone(estimator).set_params(min_support=None)
+    search, table = unsupported._prepare(X, y, sample_weight, groups)
+    names, nodes, schema = np.array(search.names, object), search.nodes, unsupported._schema
+    if nodes.traits:  # Each subsample measures them anew, so it is drawn from the items.
+        table = as_sample(unsupported._sample).without_empty_rows()
+    subsampler = Subsampler(table, name_order(schema.names if nodes.traits else search.names))
+    study = _Study(search, table, subsampler, fraction, schema)
     seeds = check_random_state(random_state).randint(2**31 - 1, size=n_resamples)
 
     counts = np.zeros((4, len(names), len(names)), dtype=np.int32)
@@ -138,7 +145,10 @@ def _resample(study: _Study, seed: int) -> tuple[np.ndarray, bool]:
     An edge is ``(heads, a, b)``, where ``heads`` counts 1 for an arrowhead at a and 2 for one at b.
     """
     weights = study.subsampler.draw(np.random.default_rng(seed), study.fraction)
-    found, tester = study.search.run(replace(study.table, weights=weights).without_empty_rows())
+    table = replace(study.table, weights=weights).without_empty_rows()
+    if (nodes := study.search.nodes).traits:
+        table = nodes.remeasured(study.schema, table)[0].evidence(table)
+    found, tester = study.search.run(table)
     edges = [
         ((at_a == ARROW) + 2 * (at_b == ARROW), a, b) for a, b, at_a, at_b in found.marks.edges()
     ]

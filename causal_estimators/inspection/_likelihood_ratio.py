@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from .._table import Table
-from ..hlc._interface import MAX_CELLS, FittedLatent
+from ..hlc._interface import MAX_CELLS, FittedLatent, Heaviness
 from ._study import resample
 
 _TIE = 0.005  # Gains in log-likelihood that are this near count as equal.
@@ -16,6 +16,7 @@ _TIE = 0.005  # Gains in log-likelihood that are this near count as equal.
 def p_values(
     nulls: Sequence[FittedLatent],
     table: Table,
+    heavy: Heaviness | None,
     seeds: Sequence[int],
     n_jobs: int | None,
     verbose: int,
@@ -24,12 +25,12 @@ def p_values(
     if (n_cells := round(table.weights.sum()) * table.n_columns) > MAX_CELLS:
         raise ValueError(
             f"Each resample would have {n_cells:,} cells; the limit is {MAX_CELLS:,}. "
-            "Are the sample weights frequencies?"
+            "Are the sample weights counts? See weight_kind."
         )
     tasks = [(i, seed) for i in range(len(nulls)) for seed in seeds[1:]]
     simulated = resample(_simulated_gain, (nulls, table), tasks, n_jobs, verbose)
     # The real table is searched just as the others are, so a missed maximum cannot favour it.
-    real = np.array([null.gain_of_a_state(table, seeds[0]) for null in nulls])
+    real = np.array([null.gain_of_a_state(table, seeds[0], heavy) for null in nulls])
     as_large = np.reshape(simulated, (len(nulls), len(seeds) - 1)) >= real[:, None] - _TIE
     return (1 + as_large.sum(axis=1)) / len(seeds)
 

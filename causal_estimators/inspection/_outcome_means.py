@@ -13,7 +13,7 @@ from ..hlc import HLCEstimator
 from ..hlc._interface import read_rows
 from ._assignment import Assignment, assign
 from ._external import External, read_external
-from ._study import normal_intervals
+from ._study import count_rows, normal_intervals
 
 
 def outcome_means(
@@ -24,6 +24,7 @@ def outcome_means(
     latent: str | None = None,
     confidence_level: float = 0.95,
     sample_weight: Any = None,
+    groups: Any = None,
 ) -> pd.DataFrame:
     """Estimate the mean of outcomes in each state, corrected for errors of classification.
 
@@ -45,8 +46,8 @@ def outcome_means(
         One of ``tree_.latents``. It may be left out if there is only one.
     confidence_level : float, default=0.95
         The coverage of the intervals.
-    sample_weight : array-like of shape (n_rows,), default=None
-        Frequencies, as in ``fit``.
+    sample_weight, groups : array-like of shape (n_rows,), default=None
+        As in ``fit``. Standard errors allow for both.
 
     Returns
     -------
@@ -71,7 +72,7 @@ def outcome_means(
     0      0    days       2.0
     1      1    days       9.0
     """
-    table = read_rows(model, X, sample_weight)
+    table = read_rows(model, X, sample_weight, groups)
     check_between(confidence_level, "confidence_level", 0, 1)
     own_names = getattr(model, "feature_names_in_", [])
     columns = read_external(outcomes, "outcome", X, own_names, table.weights)
@@ -82,7 +83,7 @@ def outcome_means(
         if not np.array_equal(uses := 1.0 - np.isnan(column.values), known.uses):
             known = assignment.among(uses, f"The outcome '{column.name}' is")
         parts.append(_means(known, column, confidence_level))
-        n_rows[column.name] = float(known.weights.sum())
+        n_rows[column.name] = count_rows(table, known.rows)
     frame = pd.concat(parts, ignore_index=True)
     frame.attrs["n_rows"] = n_rows
     return frame

@@ -14,8 +14,8 @@ from sklearn.utils import check_random_state
 from .._base import check_between, check_integer, check_n_jobs
 from .._table import Table, warn
 from ..hlc import HLCEstimator
-from ..hlc._interface import FittedLatent
-from ._study import distinct_rows, resample
+from ..hlc._interface import FittedLatent, read_rows
+from ._study import resample
 
 
 def parameter_intervals(
@@ -26,13 +26,14 @@ def parameter_intervals(
     n_resamples: int = 200,
     confidence_level: float = 0.95,
     sample_weight: Any = None,
+    groups: Any = None,
     n_jobs: int | None = None,
     verbose: int = 0,
     random_state: Any = None,
 ) -> pd.DataFrame:
     """Give standard errors and percentile intervals for a latent's shares and profile.
 
-    Rows are drawn with replacement and the whole tree is refitted, with its shape, sizes and
+    Rows or units are drawn with replacement, and the tree is refitted with its shape, sizes and
     leaves held. Each resample's states are matched to the model's by the rows that they share.
     A probability that no row speaks against stays at 0 or 1, so its interval is too narrow.
 
@@ -48,8 +49,9 @@ def parameter_intervals(
         The number of refits.
     confidence_level : float, default=0.95
         The coverage of the intervals.
-    sample_weight : array-like of shape (n_rows,), default=None
-        Frequencies, as in ``fit``: a row of weight 2 is two rows, drawn separately.
+    sample_weight, groups : array-like of shape (n_rows,), default=None
+        As in ``fit``. A row that counts twice is two rows, drawn separately, and a unit is drawn
+        whole.
     n_jobs : int or None, default=None
         The number of joblib workers that share the resamples. It never changes the result.
     verbose : int, default=0
@@ -76,7 +78,9 @@ def parameter_intervals(
     >>> intervals["std_error"][:2].round(2).tolist()  # Of the two shares.
     [0.02, 0.02]
     """
-    table = distinct_rows(model, X, sample_weight)
+    table = (
+        read_rows(model, X, sample_weight, groups).without_empty_rows().patterns(by_unit=True)[0]
+    )
     fitted = FittedLatent.find(model, latent)
     check_integer(n_resamples, "n_resamples", 2)
     check_between(confidence_level, "confidence_level", 0, 1)
@@ -110,11 +114,14 @@ def _estimates(fitted: FittedLatent) -> np.ndarray:
 
 def _refit(bootstrap: tuple[FittedLatent, Table, np.ndarray], seed: int) -> tuple[np.ndarray, bool]:
     fitted, table, counts = bootstrap
-    total = table.weights.sum()
-    drawn = np.random.default_rng(seed).multinomial(max(round(total), 1), table.weights / total)
-    found, converged = fitted.refit(
-        replace(table, weights=drawn.astype(float)).without_empty_rows()
-    )
+    rng, total = np.random.default_rng(seed), table.weights.sum()
+    if table.units is None:
+        drawn = rng.multinomial(max(round(total), 1), table.weights / total).astype(float)
+    else:
+        n_units = table.units.max() + 1
+        drawn = table.weights * rng.multinomial(n_units, [1 / n_units] * n_units)[table.units]
+    rows = replace(table, weights=drawn).without_empty_rows()
+    found, converged = fitted.refit(rows if table.units is None else rows.patterns()[0])
     shared_rows = np.einsum("ra,rb->ab", counts, found.posteriors(table))
     _, order = linear_sum_assignment(shared_rows, maximize=True)
     return _estimates(found)[:, order], converged

@@ -13,16 +13,13 @@ from tqdm import tqdm
 
 from .._runtime import Workers
 from .._table import Table
-from ..hlc import HLCEstimator
-from ..hlc._interface import read_rows
 
-# Resamples that a worker takes between two updates of the progress bar.
-_ROUND = 10
+_N_ROUNDS = 20  # Resamples go to the workers in about this many rounds.
 
 
-def distinct_rows(model: HLCEstimator, X: Any, sample_weight: Any) -> Table:
-    """Return the distinct rows that say something, sorted, so that their order is forgotten."""
-    return read_rows(model, X, sample_weight).without_empty_rows().patterns()[0]
+def count_rows(table: Table, rows: np.ndarray) -> float:
+    """Return the number of some rows, in which only a weight that is a count repeats its row."""
+    return float(len(rows) if table.is_sampled else table.weights[rows].sum())
 
 
 def resample(
@@ -37,7 +34,8 @@ def resample(
     progress = tqdm(total=len(tasks), desc="Resamples", disable=not verbose)
     # Processes, because a small fit spends half of its time in Python.
     with Workers(shared, n_jobs, prefer="processes") as workers, progress:
-        rounds = [tasks[first : first + _ROUND] for first in range(0, len(tasks), _ROUND)]
+        size = len(tasks) // _N_ROUNDS or 1
+        rounds = [tasks[first : first + size] for first in range(0, len(tasks), size)]
         step = workers.n_workers if verbose else len(rounds)
         for start in range(0, len(rounds), step):
             for found in workers.map(partial(_run_round, function), rounds[start : start + step]):

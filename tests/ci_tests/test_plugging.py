@@ -68,8 +68,9 @@ def test_a_subclass_must_implement_p_value(table):
 
 @pytest.mark.parametrize(("weight", "message"), [(0.5, "whole"), (1e9, "limit")])
 def test_weights_that_cannot_be_rows_are_refused(weight, message, table):
+    model = CombiningStageEstimator(ci_test=g_square, weight_kind="counts")
     with pytest.raises(ValueError, match=message):
-        CombiningStageEstimator(ci_test=g_square).fit(table, None, np.full(400, weight))
+        model.fit(table, None, np.full(400, weight))
 
 
 def test_the_oracle_agrees_with_networkx():

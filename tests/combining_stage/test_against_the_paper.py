@@ -1,7 +1,5 @@
 """The search beside a plain Algorithm 2, on sampled tables where tests make mistakes."""
 
-import functools
-
 import numpy as np
 import pytest
 
@@ -11,8 +9,14 @@ from causal_estimators.combining_stage import _search
 from causal_estimators.combining_stage._skeleton import _adjacency, _testing
 from causal_estimators.combining_stage._skeleton._adjacency import Pruning
 from causal_estimators.datasets import make_causal_data
-from tests.reference.causal import count_test
 from tests.reference.combining_stage import adjacency_stage, orientation_stage
+
+
+def g_square_of(frame):
+    """Our own test, which ``test_counts.py`` compares with SciPy's, and which is far quicker."""
+    table = CombiningStageEstimator()._learn_table(frame, None, None)
+    test, at = GSquare()._bind(table, list(frame)), frame.columns.get_loc
+    return lambda x, y, given: np.exp(test.run_one(at(x), at(y), [at(z) for z in given]))
 
 
 @pytest.mark.parametrize("k", [0, None])
@@ -24,7 +28,7 @@ def test_the_graph_is_that_of_a_plain_algorithm_2(k, monkeypatch):
     n_oriented = n_skipped = 0
     for seed in range(12):
         table = make_causal_data(1500, 6, mean_degree=2.2, n_levels=2, random_state=seed)[0]
-        p_value = functools.cache(functools.partial(count_test, table))
+        p_value = g_square_of(table)
         model = CombiningStageEstimator(0.05, k, ci_test=GSquare()).fit(table)
         graph, sepsets = adjacency_stage(list(table), p_value, 0.05, k)
         found = model.graph_.directed_edges + model.graph_.undirected_edges

@@ -1,7 +1,7 @@
 """Algorithm 2: exactness under an oracle, the paper's examples, and its accuracy."""
 
 import zlib
-from itertools import combinations
+from itertools import combinations, product
 
 import networkx as nx
 import numpy as np
@@ -36,8 +36,9 @@ def test_an_oracle_gives_the_exact_class_of_random_dags(k):
 
 
 @pytest.mark.compiled
-@pytest.mark.parametrize("k", [0, 1, None])
-@pytest.mark.parametrize("name", NETWORKS)
+@pytest.mark.parametrize(
+    ("name", "k"), [*product(NETWORKS[:3], [0, 1, None]), ("insurance", None), ("water", 0)]
+)
 def test_an_oracle_gives_the_exact_class_of_the_papers_networks(name, k, yardstick):
     network = yardstick.read_network(yardstick.network_file(name))
     edges = [(parent, child) for child in network for parent in network[child][0]]

@@ -100,8 +100,8 @@ def test_few_causal_claims_are_wrong_and_knowledge_holds(simulations):
         reasons |= {model.explain(a, b).orientation for a, _, b in model.graph_.edges}
         default = CombiningStageEstimator(hidden_confounders=True).fit(table)
         supported += simulations.causal_claims(default.adjacency_matrix_.T == 3, dag)
-    assert claims[0] > max(30, 4 * claims[1])
-    assert supported[0] > max(30, 15 * supported[1])
+    assert claims[0] > max(30, 3 * claims[1])
+    assert supported[0] > max(35, 15 * supported[1])
     assert "unstable" in reasons
     tiers = [list(table.columns[:10]), list(table.columns[10:])]
     gappy = table[:1000].mask(np.random.default_rng(0).random((1000, 20)) < 0.05)

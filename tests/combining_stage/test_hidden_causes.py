@@ -224,14 +224,12 @@ def test_weights_workers_and_the_order_of_the_columns_change_nothing(simulations
     assert found.graph_ == expected
 
 
-@pytest.mark.parametrize(
-    ("settings", "edge"), [({"refine": False}, "-->"), ({"min_support": None}, "-->"), ({}, "o->")]
-)
-def test_copies_and_constants_stay_out_of_the_search(settings, edge):
+@pytest.mark.parametrize("settings", [{"refine": False}, {"min_support": None}, {}])
+def test_copies_and_constants_stay_out_of_the_search(settings):
     table = five_nodes()
     with pytest.warns(UserWarning, match="copies|Constant"):
         graph = hidden(**settings).fit(table.assign(x2=2 * table["x"], same=1)).graph_
-    assert set(graph.edges) == {*FIVE_NODES.edges, ("x", edge, "x2")}
+    assert set(graph.edges) == {*FIVE_NODES.edges, ("x", "-->", "x2")}
 
 
 def test_it_selects_features_scores_exports_and_pickles():

@@ -159,7 +159,8 @@ def test_a_many_valued_cause_separates_its_effects(refine):
     shop = rng.integers(300, size=6000)
     table = pd.DataFrame(rng.normal(size=(300, 3))[shop] + rng.normal(size=(6000, 3)))
     table = table.add_prefix("x").assign(shop=[f"s{k}" for k in shop])
-    np.testing.assert_array_equal(np.argwhere(joined(table, refine=refine))[:, 1], [3, 3, 3])
+    found = joined(table, refine=refine, categorical_features=["shop"])
+    np.testing.assert_array_equal(np.argwhere(found)[:, 1], [3, 3, 3])
 
 
 @either

@@ -6,9 +6,10 @@ import pytest
 from scipy import stats
 from scipy.special import gammaln
 
-from benchmarks.samplers import designs
+from benchmarks.samplers import designs, yardstick
 from benchmarks.samplers.cases import product
 from causal_estimators import CombiningStageEstimator
+from causal_estimators._dependence._products import products
 from causal_estimators.combining_stage._refinement import _family_cache
 from causal_estimators.combining_stage._refinement._counted import choose_counted
 from causal_estimators.combining_stage._refinement._table_score import _log_gamma
@@ -100,6 +101,44 @@ def test_the_search_takes_row_weights_and_allowed_edges():
         (1, 2),
         (1, 3),
     ]
+
+
+@pytest.mark.parametrize("factor", [1, 2])
+def test_the_rest_of_a_split_scores_as_its_own_rows_do_even_without_a_level(factor):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(chain(rng, 400, 5, 0.6))
+    frame[2] = LETTERS[np.digitize(frame[2], [-0.7, 0.5, 1.8])]
+    design = design_of(frame, weights=rng.uniform(0.5, 2, 400))
+    weights = design.table.weights
+    part = weights * ((rng.random(400) < 0.5) | (design.table.codes[2] == 3))
+    scorers = design.scorers_of_parts(part, factor)
+    for scorer, own in zip(scorers, (part, weights - part), strict=True):
+        expected = [score_of(design.scorer(factor * own))(*family) for family in FAMILIES]
+        assert [score_of(scorer)(*family) for family in FAMILIES] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("n_columns", "n_levels"), [(5, 3), (300, 3), (50, 12)])
+def test_products_are_those_of_the_indicators_however_wide_the_table(n_columns, n_levels):
+    rng = np.random.default_rng(0)
+    codes = rng.integers(n_levels, size=(n_columns, 2500), dtype=np.int16)
+    numbers, weights = rng.normal(size=(3, 2500)), rng.random(2500)
+    ones = (each == level for each in codes for level in range(1, n_levels))
+    rows = np.vstack([np.ones(2500), numbers, *ones])
+    found = products(numbers, codes, np.full(n_columns, n_levels - 1), 1, weights)
+    np.testing.assert_allclose(found, rows * weights @ rows.T, atol=1e-9)
+
+
+@pytest.mark.parametrize("network", ["hailfinder", "insurance"])
+def test_a_network_keeps_its_tables_when_the_tests_are_cut_short(network):
+    table, truth = yardstick.sample(network, 2000, 7)
+    graphs = (best(table, max_tests=most).adjacency_matrix_ for most in (100, 100_000))
+    cut_short, finished = (yardstick.shd(graph, truth) for graph in graphs)
+    assert cut_short <= finished + 8
+
+
+def test_independent_causes_of_a_large_table_are_not_joined():
+    table, truth = make_causal_data(3000, 150, random_state=0)
+    assert len(skeleton(best(table)) - set(map(frozenset, truth.directed_edges))) <= 1
 
 
 def test_each_part_of_a_table_takes_its_own_form():

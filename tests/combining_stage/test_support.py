@@ -37,7 +37,17 @@ def test_arrows_on_real_tables_follow_their_order_in_time():
     )
     along, against, _ = sum(judged)
     assert along >= 15
-    assert along >= 2 * against
+    assert along >= 3 * against
+
+
+def test_tiers_do_not_vouch_for_the_arrows_that_they_leave_free():
+    n_shown = np.zeros(2)
+    for _, table, tiers in itertools.islice(known_order.tables("more"), 0, None, 4):
+        table, is_first = table[:1500], tiers == 0
+        for i, given in enumerate([None, [table.columns[is_first], table.columns[~is_first]]]):
+            graph = fit(table, tiers=given).adjacency_matrix_
+            n_shown[i] += (graph & ~graph.T & (is_first[:, None] == is_first)).sum()
+    assert 20 < n_shown[1] < n_shown[0]
 
 
 def test_the_default_only_takes_from_the_best_graph_and_edges_says_why(insurance):
@@ -71,8 +81,12 @@ def test_a_stricter_level_gives_a_sparser_graph_and_a_grid_tells_them_apart(insu
     levels = [1e-12, 1e-4, 0.2]
     sizes = [n_edges(fit(insurance, significance_level=level)) for level in levels]
     assert sizes[0] < sizes[1] < sizes[2]
-    search = GridSearchCV(CombiningStageEstimator(), {"significance_level": levels}, cv=2)
-    assert len(set(search.fit(insurance).cv_results_["mean_test_score"])) == 3
+    grid = {"k": [0, None], "significance_level": levels}
+    search = GridSearchCV(CombiningStageEstimator(), grid, cv=2, refit=False).fit(insurance)
+    # A higher k only spares tests, so refinement may well reach the same graph.
+    for scores in search.cv_results_["mean_test_score"].reshape(2, 3):
+        assert scores[0] < scores[1] != scores[2]
+    assert fit(insurance, k=None).n_ci_tests_ < fit(insurance, k=0).n_ci_tests_
 
 
 def test_knowledge_is_kept_whatever_the_support():

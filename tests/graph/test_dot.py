@@ -34,6 +34,6 @@ def test_a_name_that_graphviz_would_take_for_its_own_gets_a_label():
 
 
 def test_latents_have_their_own_shape_and_show_their_sizes():
-    dot = to_dot(['h"', "x"], [('h"', "--", "x")], latent_sizes={'h"': 3})
+    dot = to_dot(['h"', "x"], [('h"', "--", "x")], latents={'h"': 'h" (3)'})
     assert r'"h\"" [label="h\" (3)", shape=ellipse, style=filled];' in dot
     assert '  "x";' in dot

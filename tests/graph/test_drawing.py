@@ -90,7 +90,9 @@ def test_names_are_drawn_as_typed():
 def test_a_tree_grows_from_its_root_and_marks_its_latents():
     table, structure, sizes = make_latent_tree_data(1, 4, n_leaves=3, n_states=3, random_state=0)
     edges = [(latent, "--", child) for latent, children in structure.items() for child in children]
-    ax = draw([*table, *sizes], edges, latent_sizes=sizes, root="h2")
+    ax = draw(
+        [*table, *sizes], edges, latents={h: f"{h} ({n})" for h, n in sizes.items()}, root="h2"
+    )
     assert_legible(ax)
     drawn = boxes(ax)
     assert min(drawn, key=lambda name: drawn[name].get_x()) == "h2 (3)"

@@ -8,12 +8,15 @@ import pandas as pd
 import pytest
 from pgmpy.inference import VariableElimination
 from scipy.special import logsumexp, softmax
+from sklearn.cluster import KMeans
 from sklearn.datasets import load_breast_cancer, load_iris
 from sklearn.metrics import adjusted_rand_score, roc_auc_score
 from sklearn.mixture import GaussianMixture
 
 from causal_estimators import HLCEstimator, inspection
+from causal_estimators.hlc._model import _normals
 from causal_estimators.hlc._search import _constants
+from causal_estimators.hlc._search._splits import k_means
 from tests.estimators import quick_tree
 from tests.reference import leaves as oracle
 
@@ -85,8 +88,10 @@ def test_one_leaf_with_free_covariances_is_scikit_learns_mixture():
     assert model.bic(X) == pytest.approx(peer.bic(X))
 
 
-def test_gaps_are_summed_out_as_by_the_oracle():
-    X = crossed(250, gaps=0.25)[0]
+@pytest.mark.parametrize("n_rows", [250, 600])
+def test_gaps_are_summed_out_as_by_the_oracle(n_rows, monkeypatch):
+    monkeypatch.setattr(_normals, "_CELLS_IN_CACHE", 1)  # Cuts the longer table into runs.
+    X = crossed(n_rows, gaps=0.25)[0]
     model, rows = two_states().fit(X), X.to_numpy()
     log_joint = oracle.mixture_log_joint(rows, *parameters(model))
     np.testing.assert_allclose(model.score_samples(X), logsumexp(log_joint, axis=1), atol=1e-8)
@@ -239,6 +244,12 @@ def test_a_study_understands_a_shared_leaf():
     means = inspection.outcome_means(model, X, np.random.default_rng(1).normal(3 * states))
     assert (abs(means["estimate"] - [0, 3]) < 3 * means["std_error"]).all()
     assert means["std_error"].between(0.05, 0.25).all()
+
+
+def test_k_means_is_scikit_learns():
+    rows, weights = load_iris().data, 1.0 + np.arange(150) % 3
+    theirs = KMeans(2, n_init=5, random_state=0).fit_predict(rows, sample_weight=weights)
+    assert adjusted_rand_score(k_means(rows, weights, 2).argmax(axis=0), theirs) == 1
 
 
 def test_weights_are_repeated_rows_in_a_sampled_search_too(monkeypatch):

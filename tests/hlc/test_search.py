@@ -179,7 +179,7 @@ def test_kicks_leave_optima_that_the_climb_cannot(monkeypatch):
         rng = np.random.default_rng(seed)
         causes = rng.normal(size=(1000, 5))
         table = (causes[:, [*combinations(range(5), 2)]].sum(axis=2) > 0).astype(int)
-        climbed, kicked = (quick_tree(effort=effort).fit(table) for effort in (0, 0.1))
+        climbed, kicked = (quick_tree(effort=effort).fit(table) for effort in (0, 0.3))
         gains.append(kicked.bic_score_ - climbed.bic_score_)
     assert min(gains) > -1
     assert np.mean(gains) > 5

@@ -30,7 +30,7 @@ def best_total(n_nodes, score):
 
 
 def table_evidence(frame, columns):
-    """Return the log evidence of a table under a Dirichlet prior of 2 / cells^0.7 a cell."""
+    """Return the log evidence of a table under a Dirichlet prior of 4 / cells^0.8 a cell."""
     if not columns:
         return 0.0
     n_cells = math.prod(frame[column].nunique() for column in columns)
@@ -38,7 +38,7 @@ def table_evidence(frame, columns):
     counts[: len(seen)] = seen
     sequences = stats.multinomial.logpmf(counts, len(frame), np.full(n_cells, 1 / n_cells))
     sequences += len(frame) * math.log(n_cells)
-    prior = np.full(n_cells, 2 * n_cells**-0.7)
+    prior = np.full(n_cells, 4 * n_cells**-0.8)
     return stats.dirichlet_multinomial.logpmf(counts, prior, len(frame)) - sequences
 
 

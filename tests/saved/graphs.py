@@ -3,7 +3,7 @@
 from itertools import combinations
 
 from causal_estimators import CombiningStageEstimator, ci_tests
-from tests.saved.tables import array, labels, mixed, numbers, survey, untidy
+from tests.saved.tables import array, labels, mixed, numbers, questionnaire, survey, untidy
 
 
 def graph(**settings):
@@ -16,6 +16,7 @@ def cases():
     known = {"required_edges": [("a", "b")], "forbidden_edges": [("a", "c"), ("c", "a")]}
     chain = [("a", "c"), ("b", "c"), ("c", "d")]
     experiment = {"hidden_confounders": True, "randomized": ["a"]}
+    traits = {trait: [f"{trait}{i}" for i in range(3)] for trait in "pq"}
     return {
         "graph": (1, mixed, graph(ci_test=ci_tests.ConditionalGaussian(), tiers=tiers)),
         "graph_mixed": (1, mixed, graph()),
@@ -36,6 +37,7 @@ def cases():
         "graph_real": (2, survey, graph(refine=True)),
         "graph_supported": (3, survey, CombiningStageEstimator()),
         "graph_randomized": (3, mixed, CombiningStageEstimator(**experiment)),
+        "graph_traits": (3, questionnaire, CombiningStageEstimator(latents=traits)),
     }
 
 

@@ -49,6 +49,16 @@ def survey():
     return make_health_survey(300, random_state=0)[0], None, None
 
 
+def questionnaire():
+    """Ratings, a yes or no and numbers that measure two traits, beside the mixed columns."""
+    X, y, _ = mixed()
+    noise = np.sin(np.outer(np.linspace(1.1, 2.9, 8), np.arange(len(X)) ** 2))
+    mood = X["d"].to_numpy() / 2 + noise[0]
+    answers = np.array([mood, -mood, mood, *[mood / 2 + noise[1]] * 3]) + noise[2:]
+    ratings = {f"p{i}": answers[i].round() for i in range(3)}
+    return X.assign(**ratings, q0=answers[3] > 1, q1=answers[4], q2=answers[5]), y, None
+
+
 def array():
     """Codes without names."""
     X, y, _ = mixed()

@@ -8,9 +8,8 @@ from causal_estimators.hlc._fitting._beliefs import Beliefs
 from causal_estimators.hlc._fitting._convergence import Convergence, converge
 from causal_estimators.hlc._fitting._evidence import observe
 from causal_estimators.hlc._fitting._refitting import covering
-from causal_estimators.hlc._interface import FittedLatent, FittedTree
+from causal_estimators.hlc._interface import FittedLatent, FittedTree, read_rows
 from causal_estimators.inspection import compare_states
-from causal_estimators.inspection._study import distinct_rows
 from tests.reference import latent_class_study as oracle
 
 from .samples import FAMILIES, TREE, classic, counted, every_family, flat, two_latents
@@ -82,7 +81,7 @@ def test_fit_and_the_table_choose_the_same_model(real_table):
 
 
 def test_a_seed_fixes_the_table_whatever_the_order_weights_or_workers(capsys):
-    X, estimator = flat(200)[0], HLCEstimator()
+    X, estimator = flat(200)[0], HLCEstimator(effort=0.1)
     rows, weights = counted(X)
     settings = {"n_states": [2, 3], "n_resamples": 12, "random_state": 1}
     plain = compare_states(estimator, X, **settings)
@@ -90,7 +89,7 @@ def test_a_seed_fixes_the_table_whatever_the_order_weights_or_workers(capsys):
     other = compare_states(estimator, rows, sample_weight=weights, n_jobs=2, verbose=1, **settings)
     pd.testing.assert_frame_equal(plain, other)
     assert "24/24" in capsys.readouterr().err
-    assert vars(estimator) == vars(HLCEstimator())
+    assert vars(estimator) == vars(HLCEstimator(effort=0.1))
 
 
 def test_p_values_of_a_true_model_are_spread_evenly():
@@ -104,7 +103,9 @@ def test_the_tests_own_search_finds_the_ratio_of_the_table(real_table):
     fits = compare_states(classic(), X, range(1, 5))["log_likelihood"]
     for size in (1, 2, 3):
         model = classic(size).fit(X)
-        gain = FittedLatent.find(model, None).gain_of_a_state(distinct_rows(model, X, None), 0)
+        gain = FittedLatent.find(model, None).gain_of_a_state(
+            read_rows(model, X, None, None).patterns()[0], 0
+        )
         assert gain == pytest.approx(fits.diff()[size + 1], abs=0.005)
 
 
@@ -129,8 +130,8 @@ def test_every_family_is_tested():
 
 def test_a_simulated_table_has_the_gaps_and_is_fitted_beyond_the_range_of_the_real_one():
     X = every_family(60)[0]
-    model = classic(1, measurement=FAMILIES).fit(X)
-    table = distinct_rows(model, X, np.full(60, 50))
+    model = classic(1, measurement=FAMILIES, weight_kind="counts").fit(X)
+    table = read_rows(model, X, np.full(60, 50), None).patterns()[0]
     drawn = FittedTree.of(model).simulate(table, 0)
     np.testing.assert_array_equal((drawn.codes < 0) @ drawn.weights, 50 * X.isna().sum())
     assert np.nanmax(drawn.values[0]) > X["height"].max()
@@ -161,7 +162,11 @@ def test_an_inner_latent_varies_while_the_others_keep_their_size():
         (classic(), {"latent": "k"}, "no latent named 'k'"),
         (HLCEstimator(TREE), {"latent": "k"}, "no latent named 'k'"),
         (HLCEstimator(), {"latent": "h1"}, r"tree_\.structure"),
-        (classic(), {"n_resamples": 1, "sample_weight": 1e9, "n_states": [2]}, "the limit"),
+        (
+            classic(weight_kind="counts"),
+            {"n_resamples": 1, "sample_weight": 1e9, "n_states": [2]},
+            "the limit",
+        ),
     ],
 )
 @pytest.mark.filterwarnings("ignore:sample_weight")

@@ -71,11 +71,11 @@ def numeric_leaves():
     return classic(measurement=families), X.drop(columns="income"), z, np.ones(50), "h0"
 
 
-@pytest.mark.filterwarnings("ignore:Column 'visits' has values far", "ignore:sample_weight")
+@pytest.mark.filterwarnings("ignore:Column 'visits' has values far")
 @pytest.mark.parametrize("case", [three_states, inner_latent, numeric_leaves])
 def test_errors_are_the_jackknifes_of_all_three_steps(case):
     estimator, X, z, weights, latent = case()
-    estimator.set_params(tol=1e-15, effort=0)
+    estimator.set_params(tol=1e-15, effort=0, weight_kind="counts")
     model = clone(estimator).fit(X, sample_weight=weights)
     own = X.assign(**{c: None for c in X if c not in model.tree_.structure[latent]})
     assigned, z = oracle.posteriors(model, own, latent).argmax(axis=1), np.asarray(z)
@@ -272,11 +272,14 @@ def test_gaps_that_depend_on_what_is_seen_leave_no_bias(cause):
     assert (found["std_error"] < 0.1).all()
 
 
-@pytest.mark.filterwarnings("ignore:sample_weight")
 def test_errors_with_gaps_are_the_jackknifes():
     X, covariates, _ = with_gaps("an item", 5000)
     rows, weights = counted(X.iloc[:, :3].assign(z=np.sign(covariates["x"])))
-    X, z, estimator = rows.iloc[:, :3], rows["z"], classic(tol=1e-15, effort=0)
+    X, z, estimator = (
+        rows.iloc[:, :3],
+        rows["z"],
+        classic(tol=1e-15, effort=0, weight_kind="counts"),
+    )
 
     def relate(weights):
         model = estimator.fit(X, sample_weight=weights)

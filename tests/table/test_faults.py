@@ -11,7 +11,7 @@ from scipy import sparse
 
 from causal_estimators import CombiningStageEstimator
 from causal_estimators.datasets import make_causal_data
-from tests.estimators import both, quick_tree, survey
+from tests.estimators import both, learnt, quick_tree, survey
 
 ROWS = np.arange(300)
 IDLE = {
@@ -147,15 +147,15 @@ def test_a_code_for_a_gap_among_numbers_is_named(make, code):
 def test_long_tails_and_plain_weights_get_no_warning(make):
     rng = np.random.default_rng(0)
     table = survey().assign(wealth=rng.lognormal(0, 3, 300), mark=rng.integers(100, size=300))
-    for weights in (None, rng.random(300), np.full(300, 1 + 1e-15), rng.integers(1000, size=300)):
+    for weights in (None, rng.random(300), np.full(300, 1 + 1e-15), rng.integers(10, size=300)):
         make().fit(table, sample_weight=weights)
 
 
 @both
 @pytest.mark.parametrize("weight", [1 / 300, 1234.5])
-def test_weights_that_are_no_frequencies_get_a_warning(make, weight):
-    with pytest.warns(UserWarning, match="scale them to that size"):
-        make().fit(survey(), sample_weight=np.full(300, weight))
+def test_equal_sampling_weights_change_nothing(make, weight):
+    weighted = make().fit(survey(), sample_weight=np.full(300, weight))
+    assert learnt(weighted) == learnt(make().fit(survey()))
 
 
 @both

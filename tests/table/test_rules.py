@@ -132,20 +132,13 @@ def test_evenly_spaced_floats_are_kept_and_integers_are_told_how(make, form):
         assert model.adjacency_matrix_[0, 1]
 
 
-@both
-def test_survey_weights_with_a_mean_of_one_are_told_their_worth(make):
-    w = np.random.default_rng(0).lognormal(0, 0.8, 400)
-    with pytest.warns(UserWarning, match=f"400 obs.* {w.sum() ** 2 / (w @ w):.6g}.*overstated"):
-        make().fit(items(), sample_weight=w / w.mean())
-
-
 @pytest.mark.filterwarnings("error")
-def test_the_advised_scale_of_survey_weights_keeps_the_level():
+def test_survey_weights_keep_the_level():
     n_edges = []
     for seed in range(5):
         w = np.random.default_rng(seed).lognormal(0, 0.8, 1000)
         table = items(1000, 15, seed + 10).astype(str)
-        model = CombiningStageEstimator().fit(table, sample_weight=w * w.sum() / (w**2).sum())
+        model = CombiningStageEstimator().fit(table, sample_weight=1000 * w)
         n_edges.append(np.triu(model.adjacency_matrix_ | model.adjacency_matrix_.T).sum())
     assert np.mean(n_edges) < 2.5  # Of 105 pairs, at 0.01.
 

@@ -66,14 +66,15 @@ class _BoundDefault(BoundTest):
         counted &= self.entropy[batch.sets].sum(axis=1) <= self.most_entropy
         if batch.sets.size and self.n_lacking.any():
             results[self._short_of_rows(batch, pair, log_alpha)] = TOO_FEW_ROWS
+        asked = batch, self.table.inflations(batch.x, batch.y), log_alpha
         if counted.any():
             counter, logs = self.counts.counter, self.counts.logs
             scratch = self.counts.cells(), make_sums(self.scores.values.shape[1])
-            _run_by_strata(counter, logs, self.scores, *scratch, batch, counted, log_alpha, results)
+            _run_by_strata(counter, logs, self.scores, *scratch, counted, *asked, results)
         if not counted.all():
             basis = self.basis
             room, work = make_room(basis, batch.sets.shape[1] + 2), make_work(basis)
-            _run_by_regression(basis, room, work, batch, log_alpha, results)
+            _run_by_regression(basis, room, work, *asked, results)
         return results
 
     def _short_of_rows(self, batch: Batch, pair: np.ndarray, log_alpha: float) -> list[int]:
@@ -115,8 +116,9 @@ def _run_by_strata(
     scores: Scores,
     found: Cells,
     sums: Sums,
-    batch: Batch,
     counted: np.ndarray,
+    batch: Batch,
+    inflations: np.ndarray,
     log_alpha: float,
     results: np.ndarray,
 ) -> None:
@@ -124,20 +126,28 @@ def _run_by_strata(
         x, y = batch.x[pair], batch.y[pair]
         for s in range(batch.starts[pair], batch.starts[pair + 1]):
             if counted[s] and math.isnan(results[s]):
-                results[s] = test_by_strata(counter, logs, scores, x, y, batch.sets[s], found, sums)
+                z, factor = batch.sets[s], inflations[pair]
+                results[s] = test_by_strata(counter, logs, scores, x, y, z, factor, found, sums)
                 if results[s] > log_alpha:
                     break
 
 
 @bare_jit
 def _run_by_regression(
-    basis: Basis, room: Room, work: Work, batch: Batch, log_alpha: float, results: np.ndarray
+    basis: Basis,
+    room: Room,
+    work: Work,
+    batch: Batch,
+    inflations: np.ndarray,
+    log_alpha: float,
+    results: np.ndarray,
 ) -> None:
     """Answer what the strata left, up to each pair's first separating set."""
     for pair in range(len(batch.x)):
         x, y = batch.x[pair], batch.y[pair]
         for s in range(batch.starts[pair], batch.starts[pair + 1]):
             if math.isnan(results[s]):
-                results[s] = test_by_regression(basis, x, y, batch.sets[s], log_alpha, room, work)
+                z, factor = batch.sets[s], inflations[pair]
+                results[s] = test_by_regression(basis, x, y, z, factor, log_alpha, room, work)
             if results[s] > log_alpha:
                 break

@@ -18,7 +18,7 @@ from ._tails import combine, log_tail
 # mean of x vary with y; that of y with x?
 _FORMS = np.array([(LINE, LINE), (LINE, CURVE), (CURVE, LINE)])
 _SHARES = np.array([0.8, 0.1, 0.1])
-_MOST_INFLATION = 20.0
+_MOST_UNEVENNESS = 20.0
 
 
 class Work(NamedTuple):
@@ -46,7 +46,14 @@ def make_work(basis: Basis) -> Work:
 
 @inner
 def test_by_regression(
-    basis: Basis, x: int, y: int, given: np.ndarray, log_alpha: float, room: Room, work: Work
+    basis: Basis,
+    x: int,
+    y: int,
+    given: np.ndarray,
+    inflation: float,
+    log_alpha: float,
+    room: Room,
+    work: Work,
 ) -> float:
     """Return the log p-value."""
     width, kurtosis, n_given = basis.width, basis.kurtosis, len(given)
@@ -76,7 +83,7 @@ def test_by_regression(
         shares[q] = _SHARES[q] * (r_x * r_y > 0 and n_free > r_x + r_y)
         # Pillai's trace, scaled to the mean and variance of a chi-square.
         scale = (n_free - r_x) * (n_free - r_y) / ((n_free - 1) * (n_free + 2))
-        statistics[q, 0], statistics[q, 1] = n_free * trace / scale, r_x * r_y / scale
+        statistics[q, 0], statistics[q, 1] = n_free * trace / scale / inflation, r_x * r_y / scale
         statistics[q, 2] = kurtosis[x, _FORMS[q, 0]] * kurtosis[y, _FORMS[q, 1]] / total
         for p in range(q):
             if width[x, _FORMS[p, 0]] == w_x and width[y, _FORMS[p, 1]] == w_y:
@@ -86,19 +93,19 @@ def test_by_regression(
     if n_given and log_p <= log_alpha and width[x, LINE] * width[y, LINE] == 1:
         # Reading the rows is slow, so it is done only where it could change the verdict.
         at_most = math.sqrt((kurtosis[x, LINE] + 3) * (kurtosis[y, LINE] + 3))
-        if _log_p(work, min(at_most, _MOST_INFLATION)) > log_alpha:
-            log_p = _log_p(work, _inflation(basis, room, n_given, start, d_x, by, work.residuals))
+        if _log_p(work, min(at_most, _MOST_UNEVENNESS)) > log_alpha:
+            log_p = _log_p(work, _unevenness(basis, room, n_given, start, d_x, by, work.residuals))
     return log_p
 
 
 @inner
-def _log_p(work: Work, inflation: float) -> float:
+def _log_p(work: Work, unevenness: float) -> float:
     for q in range(len(work.shares)):
         if work.shares[q] > 0:
             s = work.statistics[q]
             work.log_ps[q] = log_tail(s[0], s[1], s[2])
-            if inflation > 1:
-                work.log_ps[q] = max(work.log_ps[q], log_tail(s[0] / inflation, s[1], 0.0))
+            if unevenness > 1:
+                work.log_ps[q] = max(work.log_ps[q], log_tail(s[0] / unevenness, s[1], 0.0))
     return combine(work.log_ps, work.shares)
 
 
@@ -127,7 +134,7 @@ def _canonical(gram: np.ndarray, start: int, d_x: int, d_y: int, work: Work) -> 
 
 
 @inner
-def _inflation(
+def _unevenness(
     basis: Basis, room: Room, n_given: int, start: int, d_x: int, by: int, scratch: np.ndarray
 ) -> float:
     """Return how much more the product of the leads' residuals varies than that of normal ones.

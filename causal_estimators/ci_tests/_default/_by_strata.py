@@ -64,6 +64,7 @@ def test_by_strata(
     x: int,
     y: int,
     given: np.ndarray,
+    inflation: float,
     found: Cells,
     sums: Sums,
 ) -> float:
@@ -82,14 +83,16 @@ def test_by_strata(
             _SHARES[_TREND] * applies[_MEAN_OF_X],
             _SHARES[_TREND] * applies[_MEAN_OF_Y],
         )
-    log_ps[_ANY] = chi2_log_sf(deviance, float(dof))
-    if deviance > 2 * dof + 100:  # No calibration, and no other question, changes this verdict.
+    log_ps[_ANY] = chi2_log_sf(deviance / inflation, float(dof))
+    if (
+        deviance / inflation > 2 * dof + 100
+    ):  # No calibration, and no other question, changes this verdict.
         return combine(log_ps, shares)
 
     u, v = scores.values[x, :r], scores.values[y, :c]
-    n_rows, pearson_log_p = _pool_strata(found, n_cells, u, v, sums)
+    n_rows, pearson, n_free = _pool_strata(found, n_cells, u, v, sums)
     # G-square rejects too often if cells expect a few rows, and Pearson's test if they expect none.
-    log_ps[_ANY] = max(log_ps[_ANY], pearson_log_p)
+    log_ps[_ANY] = max(log_ps[_ANY], chi2_log_sf(pearson / inflation, n_free))
     for q in (_ANY, _SHARED):  # With few rows to a cell, they would waste their share.
         shares[q] *= min(max(n_rows, 1.0) / (_ROWS_PER_CELL * r * c), 1.0)
     k_x, k_y = label_kurtosis(sums.totals[0, :r]), label_kurtosis(sums.totals[1, :c])
@@ -102,13 +105,13 @@ def test_by_strata(
                 if cell[2] > 1e-12:
                     statistic, mean = statistic + cell[0] ** 2 / cell[2], mean + cell[1] / cell[2]
         excess = (k_u if scored_x else k_x) * (k_v if scored_y else k_y) / max(n_rows, 1.0)
-        log_ps[q] = log_tail(statistic, mean, excess)
+        log_ps[q] = log_tail(statistic / inflation, mean, excess)
     return combine(log_ps, shares)
 
 
 @inner
 def _pool_strata(found: Cells, n_cells: int, u: np.ndarray, v: np.ndarray, sums: Sums) -> tuple:
-    """Fill ``sums``; return the rows in which both vary, and the log p of Pearson's statistic."""
+    """Fill ``sums``; return the rows in which both vary, and Pearson's statistic with its mean."""
     cells, counts, margins, levels = found.codes, found.counts, sums.margins, sums.levels
     pooled, r, c = sums.pooled, len(u), len(v)
     for i in range(r + 1):
@@ -150,7 +153,7 @@ def _pool_strata(found: Cells, n_cells: int, u: np.ndarray, v: np.ndarray, sums:
             pooled[i, c, 0] += v[j] * pooled[i, j, 0]
         pooled[r, c, 0] += u[i] * pooled[i, c, 0]
     scale = variance / (2 * mean) if mean > 0 else 1.0
-    return n_rows, chi2_log_sf(pearson / scale, mean / scale)
+    return n_rows, pearson / scale, mean / scale
 
 
 @inner

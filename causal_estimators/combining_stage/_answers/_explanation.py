@@ -15,6 +15,7 @@ from ...graph._marks import ARROW, CIRCLE, TAIL
 from ...graph._pag import written
 from ...graph._resampling import Resampling
 from .._evidence import UNTESTED, Evidence
+from .._nodes import Nodes
 from .._orientation._state import Reason
 from ._row_counts import RowCounts
 
@@ -83,6 +84,8 @@ _GROUNDS = {
     "a better score without the edge.",
     "unsupported": "They test as independent {test}. Refinement's best graph joins them, but "
     "neither the resamples nor a test given the other causes bear that out.",
+    "past": "Neither is new in the present, and only edges into the present are kept.",
+    "steady": "{left_out} follows from the present, so it was left out of the search.",
     "constant": "{left_out} is constant, empty or an identifier, so it was left out of the search.",
     "copy": "{left_out} is a {kind} of {original}, which took its place in the search.",
 }
@@ -103,8 +106,8 @@ class Explanation:
     reason : str
         Why there is an edge: ``"dependent"``, ``"required"``, ``"added"`` (by refinement) or
         ``"copy"``. Why there is none: ``"separated"``, ``"forbidden"``, ``"cycle"``,
-        ``"removed"`` (by refinement), ``"unsupported"`` (by resampling), ``"constant"`` or
-        ``"copy"``.
+        ``"removed"`` (by refinement), ``"unsupported"`` (by resampling), ``"constant"``,
+        ``"copy"``, or with lags ``"past"`` or ``"steady"``.
     conditioning_set : tuple of str or None
         The set of the test that separated the pair, or else of the one that came closest. None if
         the pair was not tested.
@@ -175,7 +178,13 @@ def _tally(resampling: Resampling, i: int, j: int, a: str, b: str) -> str:
 
 
 def explain(
-    graph: PDAG | PAG, rows: RowCounts, evidence: Evidence, grounds: Grounds, i: int, j: int
+    graph: PDAG | PAG,
+    rows: RowCounts,
+    evidence: Evidence,
+    grounds: Grounds,
+    nodes: Nodes,
+    i: int,
+    j: int,
 ) -> Explanation:
     marks, pair = graph._marks, (min(i, j), max(i, j))
     quoted = [f"'{name}'" for name in graph.nodes]
@@ -188,7 +197,11 @@ def explain(
 
     given = p_value = informative = n_rows = None
     details = {}
-    if evidence.size[pair] != UNTESTED:
+    if nodes.is_past(*pair):
+        reason = "past"
+    elif pair[1] in nodes.idle:
+        reason, details["left_out"] = "steady", quoted[pair[1]]
+    elif evidence.size[pair] != UNTESTED:
         given = tuple(graph.nodes[node] for node in sorted(evidence.given(i, j)))
         p_value, informative = (
             math.exp(evidence.log_p[pair]),
@@ -237,10 +250,10 @@ def explain(
         )
     if edge and isinstance(graph, PAG):
         for other, end in ((tail, head), (head, tail)):
-            why, nodes = grounds.reasons.get((other, end), ("class", ()))
+            why, behind = grounds.reasons.get((other, end), ("class", ()))
             text = f"{_MARKS[marks.at[other][end]]}: {_MARK_REASONS[why]}"
             sentences.append(
-                text.format(*(quoted[n] for n in nodes), end=quoted[end], other=quoted[other])
+                text.format(*(quoted[n] for n in behind), end=quoted[end], other=quoted[other])
             )
     elif edge:
         sentences.append(_DIRECTIONS[kind].format(*(quoted[n] for n in involved), a=a, b=b))

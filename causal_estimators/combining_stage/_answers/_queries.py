@@ -9,13 +9,15 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from ..._base import TableEstimator, check_between
-from ..._table import Table, listed, place_rows
+from ..._table import Table, as_sample, listed, place_rows
 from ...graph import PAG
+from .._nodes import Nodes
 from ._adjustment import Adjustment, Timing
 from ._effects._frame import Effect, read_adjustment
 from ._effects._question import is_quantity
 from ._explanation import Explanation
 from ._support import supported_answers
+from ._unrolling import deepened, in_time, unrolled
 
 _AMONG = "auto", "all", "treated", "overlap"
 
@@ -24,6 +26,7 @@ class EffectQueries(TableEstimator):
     """The part of ``CombiningStageEstimator`` that estimates effects."""
 
     graph_: Any
+    _nodes: Nodes
     _timing: Timing
     explain: Callable[..., Explanation]
 
@@ -38,6 +41,7 @@ class EffectQueries(TableEstimator):
         X: Any = None,
         y: Any = None,
         sample_weight: Any = None,
+        groups: Any = None,
     ) -> pd.DataFrame:
         """Estimate a total causal effect under each adjustment that the graph allows.
 
@@ -62,8 +66,8 @@ class EffectQueries(TableEstimator):
             model that was saved and loaded does not have.
         y : array-like of shape (n_rows,), default=None
             The target in the rows of X, if ``fit`` had one.
-        sample_weight : array-like of shape (n_rows,), default=None
-            The frequencies of the rows of X.
+        sample_weight, groups : array-like of shape (n_rows,), default=None
+            The weights and units of the rows of X, as in ``fit``.
 
         Returns
         -------
@@ -71,7 +75,8 @@ class EffectQueries(TableEstimator):
             A row for each ``adjustment``, with the ``effect``, its ``lower`` and ``upper`` bounds
             and its ``std_error``. The effect is the change in the probability of ``outcome_level``
             or, where that is None, in the outcome's mean, for ``cause_level`` in place of
-            ``reference`` or for one unit more of the cause. A zero that is read off the graph has
+            ``reference`` or for one unit more of the cause; a trait's unit is its standard
+            deviation in these rows. A zero that is read off the graph has
             NaN bounds. ``n_rows`` and ``among`` say which rows were used and averaged over.
             ``support`` is the share of the resampled graphs that lead to this adjustment.
             ``robustness`` is the share of the remaining variance of both columns that a hidden
@@ -82,29 +87,39 @@ class EffectQueries(TableEstimator):
         check_between(confidence_level, "confidence_level", 0, 1)
         if not isinstance(among, str) or among not in _AMONG:
             raise ValueError(f"among must be one of {listed(_AMONG)}, got {among!r}.")
-        table = self._rows(X, y, sample_weight, [i, j])
-        effect = Effect(table, self._schema, i, j, among)
+        rows = self._rows(X, y, sample_weight, groups, [i, j])
+        nodes, graph, timing = deepened(self._nodes, i), self.graph_, self._timing
+        schema = nodes.schema(self._schema)
+        if nodes.lags:
+            graph, timing = unrolled(graph, nodes, schema.names), in_time(timing, nodes)
         if adjust_for is not None:
-            premise, sets = "given", [read_adjustment(adjust_for, table, self._schema, i, j)]
-        elif i in self._timing.randomized:
+            nodes.refuse_items(self._schema, adjust_for)
+            premise, sets = "given", [read_adjustment(adjust_for, schema, i, j)]
+        elif i in timing.randomized:
             premise, sets = "randomized", [Adjustment("randomized", support=1.0)]
         else:
             premise = "pag" if isinstance(self.graph_, PAG) else "pdag"
-            sets = supported_answers(self.graph_, i, j, self._timing)
+            sets = supported_answers(graph, i, j, timing)
+        used = [i, j, *(k for each in sets for k in (*each.needed, *each.extra, *each.doubtful))]
+        nodes, errors = nodes.remeasured(self._schema, rows)
+        table = as_sample(nodes.sample(rows, first_step=max(used) // nodes.n_present))
+        errors = {node: each[:, table.is_filled()] for node, each in errors.items()}
+        effect = Effect(table.without_empty_rows(), schema, i, j, among, errors)
         return effect.frame(sets, confidence_level, premise, self.explain(cause, outcome).text)
 
-    def _rows(self, X: Any, y: Any, sample_weight: Any, pair: list[int]) -> Table:
+    def _rows(self, X: Any, y: Any, sample_weight: Any, groups: Any, pair: list[int]) -> Table:
         if X is not None:
             if y is None and self._schema.has_target:
                 raise ValueError(f"Pass y with X: '{self._schema.names[-1]}' is in the graph.")
             if y is not None and not self._schema.has_target:
                 raise ValueError("The model was fitted without y, so effect takes none.")
-            numbers = [j for j in pair if is_quantity(self._schema, j)]
+            columns = [self._nodes.columns[node % self._nodes.n_present] for node in pair]
+            numbers = [j for j in columns if is_quantity(self._schema, j)]
             placed = place_rows(self, self._schema, X, y, sample_weight, as_numbers=numbers)
-            return placed.table.without_empty_rows()
-        if y is not None or sample_weight is not None:
-            raise ValueError("y and sample_weight describe the rows of X, so pass X too.")
-        if (table := vars(self).get("_table", vars(self).get("_saved_rows"))) is None:
+            return self._weigh(placed.table, X, groups)
+        if y is not None or sample_weight is not None or groups is not None:
+            raise ValueError("y, sample_weight and groups describe the rows of X, so pass X too.")
+        if (table := vars(self).get("_sample", vars(self).get("_saved_rows"))) is None:
             raise ValueError(
                 "A model that was saved, or came from another process, holds no rows. Pass X, "
                 "the rows to estimate on."
@@ -115,4 +130,6 @@ class EffectQueries(TableEstimator):
         check_is_fitted(self)
         if a == b:
             raise ValueError(f"Two different columns are needed, got {a!r} twice.")
-        return self._schema.index(a), self._schema.index(b)
+        schema = self._nodes.schema(self._schema)
+        self._nodes.refuse_items(self._schema, [a, b])
+        return schema.index(a), schema.index(b)

@@ -1,17 +1,19 @@
 """Take from the best graph what the table does not bear out.
 
 Resamples share the table's own quirks, so their agreement is needed but is not enough. An arrow
-also needs witnesses: one in a table that behaves like a DAG, and otherwise three of four.
+also needs witnesses, and in a table that does not behave like a DAG, associations that grow along
+it. These only ever take an arrow away.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
-from ...graph._marks import ARROW, CIRCLE, TAIL, Marks
+from ...graph._marks import ARROW, CIRCLE, TAIL, Edge, Marks
 from ...graph._resampling import Resampling
 from ._state import Orientation
 
@@ -22,6 +24,11 @@ _UNRELATED = 1e-6
 # A DAG describes the table if the tests agree on this share of the arrows that both methods have,
 # or else if the resamples repeat this share of all arrows.
 _AGREEMENT, _REPETITION = 0.8, 0.88
+# In logs: how far an arrow's head must outweigh its tail, and what each witness takes off that.
+# ``benchmarks.cs_support`` judges them on tables that played no part in the choice.
+_RISE, _PER_WITNESS = 1.45, 0.35
+# In deviance for each row, which is about a squared correlation: a trace, and a strong dependence.
+_TRACE, _STRONG = 0.01, 0.09
 
 
 def keep_supported_edges(
@@ -92,34 +99,41 @@ def keep_supported_marks(graph: Orientation, witnesses: Witnesses, min_support: 
         graph.end_reasons |= {end: (kind, ()) for end, kind in doubts.items() if kind}
 
 
-def _methods_agree(best: Marks, tested: Marks) -> bool:
-    """Say whether two graphs share most arrows, or have many and seldom point opposite ways."""
-    n_same = sum(
-        len(ours & theirs) for ours, theirs in zip(best.parents, tested.parents, strict=True)
-    )
-    n_opposed = sum(
-        len(ours & theirs) for ours, theirs in zip(best.parents, tested.children, strict=True)
-    )
-    if not n_opposed and n_same >= 0.75 * len(best.directed_edges()):
+def _methods_agree(arrows: list[Edge], tested: Marks) -> bool:
+    """Say whether the tests have most of the arrows, or have many and seldom the opposite."""
+    n_same = sum(b in tested.children[a] for a, b in arrows)
+    n_opposed = sum(a in tested.children[b] for a, b in arrows)
+    if not n_opposed and n_same >= 0.75 * len(arrows):
         return True
     return (n_same + 0.5) / (n_same + n_opposed + 2) > _AGREEMENT
 
 
+@dataclass
 class Witnesses:
-    """What speaks for an arrow of the best class, besides the resamples' share."""
+    """What speaks for an arrow of the best class, besides the resamples' share.
 
-    def __init__(
-        self, resampling: Resampling, tested: Marks, finished: bool, marginal_log_p: np.ndarray
-    ):
-        self.resampling, self.best, self.marginal_log_p = (
-            resampling,
-            resampling.best,
-            marginal_log_p,
-        )
-        self.tested, self.finished = tested, finished
-        arrows = self.best.directed_edges()
+    ``dag`` is in that class, and ``widths`` has the slopes that each column takes in a regression.
+    ``forced`` marks the directions that were given.
+    """
+
+    resampling: Resampling
+    dag: Marks
+    tested: Marks
+    finished: bool
+    marginal_log_p: np.ndarray
+    n_rows: float
+    widths: np.ndarray
+    forced: np.ndarray
+
+    def __post_init__(self) -> None:
+        self.best = self.resampling.best
+        pointed = self.best.directed_edges()
+        # All methods and halves repeat the arrows that were given, which proves nothing.
+        arrows = [arrow for arrow in pointed if not self.forced[arrow]]
+        # They also bend the score's choice of the rest, alike in every half.
+        self.leans_on_knowledge = len(arrows) < len(pointed)
         n_repeated = sum(self._share_of_all(*arrow) for arrow in arrows)
-        self.is_like_a_dag = _methods_agree(self.best, tested)
+        self.is_like_a_dag = _methods_agree(arrows, self.tested)
         self.is_like_a_dag |= n_repeated / (len(arrows) + 2) > _REPETITION
 
     def confirm_arrow(self, a: int, b: int, min_support: float) -> bool:
@@ -130,7 +144,22 @@ class Witnesses:
         rests_on_no_arrow = not self.best.parents[a]
         tests_agree, is_steady = b in self.tested.children[a], self._is_steady(a, b, min_support)
         n_witnesses = has_unrelated_partner + rests_on_no_arrow + tests_agree + is_steady
-        return n_witnesses >= (1 if self.is_like_a_dag else 3)
+        if self.is_like_a_dag and n_witnesses:
+            return True
+        if self.leans_on_knowledge and not tests_agree:
+            return False
+        return self._rise(a, b) + _PER_WITNESS * n_witnesses >= _RISE
+
+    def _rise(self, a: int, b: int) -> float:
+        """Return the log of how much more b than a has to do with the other columns, per child.
+
+        An effect inherits its causes' associations and adds its own; a cause has only those that
+        it brings about. So a tail with many associations and few children is likely an effect.
+        """
+        deviances = -2 * np.delete(self.marginal_log_p[[a, b]], [a, b], axis=1).sum(1, dtype=float)
+        of_a, of_b = deviances / (self.n_rows * self.widths[[a, b]].clip(1)) + _TRACE
+        children = self.dag.children  # Those of a include b.
+        return math.log(of_b / (len(children[b]) + 1) / (of_a / max(len(children[a]), 1)))
 
     def is_moot(self, a: int, b: int, log_alpha: float) -> bool:
         """Say whether a -> b rests on chains c -> a -> b, of which none shows in the rows."""
@@ -139,8 +168,14 @@ class Witnesses:
         return not is_collider and min(chains, default=-math.inf) > log_alpha
 
     def confirm_cause(self, a: int, b: int, min_support: float) -> bool:
-        """Say whether a is a cause of b even if causes may be hidden, which asks for more."""
-        return self._is_steady(a, b, min_support) and self.finished and b in self.tested.children[a]
+        """Say whether a is a cause of b even if causes may be hidden.
+
+        A hidden cause shows as triangles, so each one that the edge is in needs a witness.
+        """
+        is_strong = bool(-2 * self.marginal_log_p[a, b] > _STRONG * self.n_rows)
+        tests_agree, is_steady = b in self.tested.children[a], self._is_steady(a, b, min_support)
+        n_triangles = len(self.best.adjacent[a] & self.best.adjacent[b])
+        return self.finished and is_strong + tests_agree + is_steady >= n_triangles
 
     def _is_steady(self, a: int, b: int, min_support: float) -> bool:
         share = self._share_of_all(a, b)

@@ -20,8 +20,6 @@ REFUSED = -1e50
 _MAX_DISTRICT, _MAX_HEADS = 32, 32
 # In nats. Of two graphs that fit alike, the one with fewer hidden causes is quicker to score.
 _TWO_HEADS_COST = 0.5
-# Passing the scorer's many arrays to a function costs more than most of these functions do.
-inlined = inner(forceinline=True)
 
 
 class Ancestral(NamedTuple):
@@ -81,7 +79,7 @@ def penalised_score(scorer: Scorer, child: int, parents: np.ndarray) -> float:
     return family_score(scorer, child, parents) + log_prior(scorer, child, parents) / 2
 
 
-@inlined
+@inner
 def list_district(graph: Ancestral, room: Scratch, node: int) -> int:
     """Fill ``room.members`` with the node's district, and return its size."""
     room.clock[0] += 1
@@ -96,7 +94,7 @@ def list_district(graph: Ancestral, room: Scratch, node: int) -> int:
     return size
 
 
-@inlined
+@inner
 def _relate(graph: Ancestral, room: Scratch, size: int) -> bool:
     """Find each member's spouses and proper ancestors among the members; say if that is legal."""
     for i in range(size):
@@ -121,7 +119,7 @@ def _relate(graph: Ancestral, room: Scratch, size: int) -> bool:
     return True
 
 
-@inlined
+@inner
 def _union(masks: np.ndarray, chosen: int) -> int:
     total = 0
     while chosen:
@@ -130,7 +128,7 @@ def _union(masks: np.ndarray, chosen: int) -> int:
     return total
 
 
-@inlined
+@inner
 def district_score(scorer: Scorer, graph: Ancestral, room: Scratch, size: int) -> float:
     """Return the score of the district that was listed, or ``REFUSED`` or less."""
     if size > _MAX_DISTRICT or not _relate(graph, room, size):
@@ -168,7 +166,7 @@ def district_score(scorer: Scorer, graph: Ancestral, room: Scratch, size: int) -
     return total
 
 
-@inlined
+@inner
 def _interaction(
     scorer: Scorer, graph: Ancestral, room: Scratch, size: int, head: int, district: int
 ) -> float:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._runtime import bare_jit
+from ..._runtime import bare_jit, inner
 from ...graph._marks import ARROW, TAIL, Edge, Marks, edges_of
 from ...graph._paths import ancestors, district, separated
 from .._knowledge import Knowledge
@@ -20,7 +20,6 @@ from ._ancestral_score import (
     Ancestral,
     Scratch,
     district_score,
-    inlined,
     list_district,
     make_scratch,
     penalised_score,
@@ -101,7 +100,7 @@ def _maximal(at: np.ndarray) -> Marks:
     return marks
 
 
-@inlined
+@inner
 def _set(graph: Ancestral, a: int, b: int, at_a: int, at_b: int) -> None:
     for one, other in ((a, b), (b, a)):
         near = graph.near[one]
@@ -116,7 +115,7 @@ def _set(graph: Ancestral, a: int, b: int, at_a: int, at_b: int) -> None:
     graph.at[b, a], graph.at[a, b] = at_a, at_b
 
 
-@inlined
+@inner
 def _rescore(scorer: Scorer, graph: Ancestral, room: Scratch, chain: _Chain, node: int) -> float:
     """Score the node's district anew, unless this move has; return what it gains."""
     if chain.is_rescored[node]:
@@ -131,7 +130,7 @@ def _rescore(scorer: Scorer, graph: Ancestral, room: Scratch, chain: _Chain, nod
     return gain if score > REFUSED / 2 else -np.inf
 
 
-@inlined
+@inner
 def _finish(graph: Ancestral, chain: _Chain, n_changes: int, accepted: bool) -> None:
     """Keep the move's scores, or else put its edges back."""
     for node in chain.rescored[: chain.rescored[-1]]:
@@ -149,7 +148,7 @@ def _finish(graph: Ancestral, chain: _Chain, n_changes: int, accepted: bool) -> 
         )
 
 
-@inlined
+@inner
 def _change(graph: Ancestral, chain: _Chain, n_changes: int, a: int, b: int, kind: int) -> int:
     """Give a pair this kind of edge if it may have it; return the number of changes so far."""
     at_a, at_b = _KINDS[kind]
@@ -172,7 +171,7 @@ def _change(graph: Ancestral, chain: _Chain, n_changes: int, a: int, b: int, kin
     return n_changes + 1
 
 
-@inlined
+@inner
 def _propose(graph: Ancestral, chain: _Chain, draw: np.ndarray) -> int:
     """Change an edge a - b; or the third side of a - b - c, and perhaps the other two."""
     near, degree = graph.near, graph.degree
@@ -189,7 +188,7 @@ def _propose(graph: Ancestral, chain: _Chain, draw: np.ndarray) -> int:
     return n_changes
 
 
-@inlined
+@inner
 def _gain(
     scorer: Scorer, graph: Ancestral, room: Scratch, chain: _Chain, n_changes: int, needed: float
 ) -> float:

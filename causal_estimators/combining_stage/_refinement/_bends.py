@@ -95,25 +95,59 @@ class BendFinder:
         return [bend] * self._pays(bend, context, basis.gram[entries[:, None], entries], len(lines))
 
     def _products(self, child: int, parents: tuple[int, ...]) -> list[Bend]:
-        weights, lines = self.basis.weights, self._rows([*parents, child])
-        lines -= (lines @ weights / self.n_rows)[:, None]
-        x, y = lines[:-1], lines[-1]
-        residual = y - regress((lines * weights) @ lines.T, len(x))[0][:, 0] @ x
+        basis, weights = self.basis, self.basis.weights
+        narrow = [j for j in parents if self.width[j][LINE] <= _MOST_PRODUCT_ENTRIES]
+        if len(narrow) < 2:
+            return []
+        entries = np.array([0, *self._entries([*parents, child])])
+        n_lines = len(entries) - 1
+        slopes = regress(basis.gram[entries[:, None], entries], n_lines)[0][:, 0]
+        (y,), x = self._rows([child]), self._rows(narrow)
+        residual = y - slopes[0] - self._fitted(parents, slopes[1:])
+        x -= (x @ weights / self.n_rows)[:, None]
         # The deviance of each product alone, were it uncorrelated with the lines, picks a few.
-        squares = x * x
         deviances = ((x * (weights * residual)) @ x.T) ** 2 * self.n_rows
-        deviances /= (squares * weights) @ squares.T * (weights @ residual**2) + 1e-300
-        starts, found = np.cumsum([0, *(self.width[j][LINE] for j in parents)]).tolist(), []
-        for i, j in combinations(range(len(parents)), 2):
+        squares = x * x * np.sqrt(weights)
+        deviances /= squares @ squares.T * (weights @ residual**2) + 1e-300
+        starts, found = np.cumsum([0, *(self.width[j][LINE] for j in narrow)]).tolist(), []
+        for i, j in combinations(range(len(narrow)), 2):
             a, b = slice(*starts[i : i + 2]), slice(*starts[j : j + 2])
             size = deviances[a, b].size
             if size <= _MOST_PRODUCT_ENTRIES and deviances[a, b].sum() > self.per_entry * size:
-                rows, pair = (x[a, None] * x[b]).reshape(size, -1), (parents[i], parents[j])
+                rows, pair = (x[a, None] * x[b]).reshape(size, -1), (narrow[i], narrow[j])
                 context = [parent for parent in parents if parent not in pair]
-                whole = np.vstack([np.ones_like(y), self._rows([*context, *pair]), rows, y])
                 bend = Bend(child, pair, rows.astype(np.float32), self._tails(rows))
-                found += [bend] * self._pays(bend, context, (whole * weights) @ whole.T, 1 + len(x))
+                sums = self._sums([*context, *pair], rows, child)
+                found += [bend] * self._pays(bend, context, sums, n_lines)
         return found
+
+    def _sums(self, columns: Sequence[int], rows: np.ndarray, child: int) -> np.ndarray:
+        """Return the products of: one, the columns' lines, some further rows, and the child."""
+        entries, weighted = [0, *self._entries([*columns, child])], rows * self.basis.weights
+        lines = (self._times(j, weighted) for j in (*columns, child))
+        across = np.vstack([weighted.sum(axis=1), *lines])
+        known = self.basis.gram[np.ix_(entries, entries)]
+        sums = np.block([[known, across], [across.T, weighted @ rows.T]])
+        order = [*range(len(entries) - 1), *range(len(entries), len(sums)), len(entries) - 1]
+        return sums[np.ix_(order, order)]
+
+    def _times(self, column: int, rows: np.ndarray) -> np.ndarray:
+        """Return the products of a column's line with some rows."""
+        width, codes = self.width[column][LINE], self.basis.codes[column]
+        if width <= self.n_smooth[column]:
+            return self._rows([column]) @ rows.T
+        return np.transpose([np.bincount(codes, row, width)[:width] for row in rows])
+
+    def _fitted(self, columns: Sequence[int], slopes: np.ndarray) -> np.ndarray:
+        """Return the sum of the columns' lines, times their slopes, in each row."""
+        total = np.zeros(len(self.basis.weights))
+        for j in columns:
+            own, slopes = np.split(slopes, [self.width[j][LINE]])
+            if len(own) <= self.n_smooth[j]:
+                total += own @ self._rows([j])
+            else:
+                total += np.append(own, 0).take(self.basis.codes[j], mode="clip")
+        return total
 
     def _tails(self, rows: np.ndarray) -> float:
         squares, weights = rows * rows, self.basis.weights

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from itertools import count, permutations
+
 import numpy as np
 
 from ...graph._marks import Marks
+from ...graph._paths import reach
 from ._family_cache import N_PARENTS, TIE, Space, make_cache
 from ._order_search import Order, settle
 from ._scorer import Scorer
@@ -68,6 +71,32 @@ class OrderClimber:
             n_fruitless = 0 if self.jump(np.array([[node, target]])) > TIE else n_fruitless + 1
             if n_fruitless == patience:
                 break
+
+    def untangle(self) -> None:
+        """Try each way of turning round an edge of a triangle that has a side not favoured.
+
+        A collider that is misread needs such a side, and in a large graph no random jump finds it.
+        """
+        space, dag = self.space, self.dag
+        for a, b in dag.directed_edges():
+            if a not in space.favoured[space.first[b] : space.first[b + 1]]:
+                for c in sorted(dag.adjacent[a] & dag.adjacent[b]):
+                    for u, v in permutations((a, b, c), 2):
+                        if self._has(a, b) and self._has(u, v):
+                            self.jump(self._turn(u, v))
+
+    def _has(self, parent: int, child: int) -> bool:
+        return parent in self.cache.parents(self.order.family[child])
+
+    def _turn(self, parent: int, child: int) -> np.ndarray:
+        """Return the jumps that put a child before its parent, with the ancestors between them."""
+        place, family = self.order.place, self.order.family
+
+        def between(node: int) -> list[int]:
+            return [u for u in self.cache.parents(family[node]) if place[u] > place[parent]]
+
+        movers = sorted(reach([child], between), key=place.__getitem__)
+        return np.array(list(zip(movers, count(place[parent] // 2))))
 
     @property
     def score(self) -> float:

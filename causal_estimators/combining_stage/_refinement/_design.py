@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dtrtri
@@ -52,28 +53,62 @@ class Design:
             leads = (basis.smooth[first, None] for first in basis.first_smooth[:-1][self.has_lead])
             self.numbers = np.vstack([self.numbers, *(bend.rows for bend in self.bends), *leads])
 
-    def scorer(self, weights: np.ndarray | None = None, *, screens: bool = True) -> Scorer:
-        """Return a scorer for one thread. Unless it ``screens``, it can only score."""
-        table, numbers = self.table, self.numbers
-        if weights is not None:
-            rows = np.flatnonzero(weights)
-            table = replace(table, values={}, weights=weights).take_rows(rows)
-            numbers = numbers.take(rows, axis=1)
+    def scorer(self, weights: np.ndarray | None = None) -> Scorer:
+        """Return a scorer for one thread."""
+        if weights is None and self._has_regressions:
+            return self._scorer(self.table, self._whole)
+        table, numbers = self._rows(weights)
+        return self._scorer(table, self._sums(table, numbers))
+
+    def scorers_of_parts(self, part: np.ndarray, factor: float) -> Iterator[Scorer]:
+        """Yield scorers of a part of the weights and of the rest, each times ``factor``.
+
+        They only score, and cannot screen. The rest's products are the whole's less the part's.
+        """
+        table, numbers = self._rows(part * factor)
+        sums = self._sums(table, numbers) if self._has_regressions else None
+        yield self._scorer(table, sums)
+        if sums is not None:
+            sums -= factor * self._whole
+            sums *= -1
+            is_absent = sums.diagonal() < NOISE * self._whole.diagonal()  # But for rounding.
+            sums[is_absent] = sums[:, is_absent] = 0
+        yield self._scorer(self._rows((self.table.weights - part) * factor)[0], sums)
+
+    @property
+    def _has_regressions(self) -> bool:
+        return bool(self.width[~self.counted].any())
+
+    @cached_property
+    def _whole(self) -> np.ndarray:
+        return self._sums(self.table, self.numbers)
+
+    def _rows(self, weights: np.ndarray | None) -> tuple[Table, np.ndarray]:
+        if weights is None:
+            return self.table, self.numbers
+        rows = np.flatnonzero(weights)
+        table = replace(self.table, values={}, weights=weights).take_rows(rows)
+        return table, self.numbers.take(rows, axis=1)
+
+    def _sums(self, table: Table, numbers: np.ndarray) -> np.ndarray:
+        return products(numbers, table.codes, self.width * ~self.has_lead, 1, table.weights)
+
+    def _scorer(self, table: Table, sums: np.ndarray | None) -> Scorer:
         counts = make_counts(table, self.counted) if self.counted.any() else None
-        regression = self._regression(table, numbers, screens or self.width[~self.counted].any())
+        regression = self._regression(table, sums)
         chosen, ranks = np.empty(table.n_columns + 1, dtype=np.int32), np.empty(table.n_columns)
         return Scorer(regression, counts, self.counted, self.prior, chosen, ranks)
 
-    def _regression(self, table: Table, numbers: np.ndarray, is_needed: bool) -> Regression:
+    def _regression(self, table: Table, sums: np.ndarray | None) -> Regression:
         """Lay out the bends' entries, then the leads, and then the indicators."""
         n_nodes, n_rows, bends = table.n_columns, float(table.weights.sum()), self.bends
         of_bends = np.array([len(bend.rows) for bend in bends], dtype=np.int64)
         first_line, n_indicators = int(of_bends.sum()), self.width * ~self.has_lead
-        start = len(numbers) + n_indicators.cumsum() - n_indicators
-        start[self.has_lead] = np.arange(first_line, len(numbers))
+        start = len(self.numbers) + n_indicators.cumsum() - n_indicators
+        start[self.has_lead] = np.arange(first_line, len(self.numbers))
         gram = np.empty((0, 0))
-        if is_needed:
-            gram = _correlations(products(numbers, table.codes, n_indicators, 1, table.weights))
+        if sums is not None:
+            gram = _correlations(sums)
             for j in np.flatnonzero(self.width > 1).tolist():
                 _whiten(gram, slice(start[j], start[j] + self.width[j]))
         offers = sorted(

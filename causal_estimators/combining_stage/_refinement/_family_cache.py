@@ -25,6 +25,7 @@ _NO_ROOM, _UNLISTED = 0, -1
 # A change is four times its node, plus these flags. A guess is promising but not favoured, and the
 # later guesses are passed over once so many changes have proved useless.
 _USELESS, _GUESS, _MOST_FAILURES = 1, 2, 3
+BOUND = 2  # In ``Space.links``.
 _MOST_FAMILIES, _NODES_PER_FAMILY = 2**22, 16
 
 
@@ -33,17 +34,20 @@ class Space(NamedTuple):
 
     Child c tries each of ``favoured[first[c]:first[c + 1]]``, and any other u with
     ``allowed[c, u]`` that looks promising. ``allowed`` is empty if there are no others.
+    ``required[c, u]`` makes u a parent of c. ``links`` is symmetric: 0 for two nodes that cannot be
+    joined, and ``BOUND`` for two that must be. Kernels read it by rows, which wide tables need.
     """
 
     allowed: np.ndarray
     required: np.ndarray
+    links: np.ndarray
     first: np.ndarray
     favoured: np.ndarray
 
 
 def make_space(knowledge: Knowledge, favoured: Sequence[Set[int]], others_too: bool) -> Space:
     """Return the space in which each child tries its ``favoured`` parents, if they are allowed."""
-    allowed, required = knowledge.allowed, np.ascontiguousarray(knowledge.required)
+    allowed, required = knowledge.allowed, np.ascontiguousarray(knowledge.required.T)
     for derived, source in knowledge.sources.items():
         allowed[:, derived] = allowed[derived, source] = False
         allowed[source, derived] = True
@@ -52,7 +56,11 @@ def make_space(knowledge: Knowledge, favoured: Sequence[Set[int]], others_too: b
     kept = allowed[parents, children]
     first = np.searchsorted(children[kept], np.arange(len(favoured) + 1))
     by_child = np.ascontiguousarray(allowed.T[: len(allowed) * others_too])
-    return Space(by_child, required, first, parents[kept])
+    links = np.full(allowed.shape, others_too, dtype=np.int8)
+    links[children, parents] = links[parents, children] = 1
+    a, b = np.nonzero(required)
+    links[a, b] = links[b, a] = BOUND
+    return Space(by_child, required, links, first, parents[kept])
 
 
 class Cache(NamedTuple):
@@ -71,7 +79,8 @@ class Cache(NamedTuple):
 
     @property
     def is_filling(self) -> bool:
-        return bool((2 * self.used > (len(self.scores), len(self.nodes))).any())
+        n_families, n_entries = self.used.tolist()
+        return 2 * n_families > len(self.scores) or 2 * n_entries > len(self.nodes)
 
     def parents(self, family: int) -> list[int]:
         start, size = self.families[family, PARENTS : N_PARENTS + 1].tolist()
@@ -171,7 +180,7 @@ def _list_changes(scorer: Scorer, space: Space, cache: Cache, child: int, family
         node = changes[i]
         is_guess = not (is_waiting[node] or has_parent(cache, family, node))
         changes[n_changes], is_waiting[node] = node << 2 | is_guess * _GUESS, False
-        n_changes += not space.required[node, child]
+        n_changes += not space.required[child, node]
     for node in favoured:
         changes[n_changes] = node << 2
         n_changes += is_waiting[node]

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..._runtime import bare_jit, inner
 from ._family_cache import (
+    BOUND,
     HAS,
     N_PARENTS,
     PARENTS,
@@ -58,7 +59,7 @@ def _try_places(
 ) -> int:
     """Slide a node both ways; return the best index, or the allowed one nearest to ``target``."""
     nodes, place, families, scores = order.nodes, order.place, cache.families, cache.scores
-    here = place[node] // 2
+    here, links = place[node] // 2, space.links[node]
     best, best_gain = here, 0.0
     tie = TIE + 1e-12 * scorer.regression.n_rows  # Or rounding could lead round in circles.
     for step in (-1, 1):
@@ -69,11 +70,11 @@ def _try_places(
         for index in range(here + step, last + step, step):
             other = nodes[index]
             theirs = order.family[other]
-            own_changes = families[own, own_field] >> (other & 63) & 1
-            theirs_changes = families[theirs, other_field] >> (node & 63) & 1
-            if own_changes or theirs_changes:
-                if space.required[node, other] or space.required[other, node]:
-                    break
+            if links[other] == BOUND:
+                break
+            if links[other]:
+                own_changes = families[own, own_field] >> (other & 63) & 1
+                theirs_changes = families[theirs, other_field] >> (node & 63) & 1
                 place[node] = 2 * index + step
                 if own_changes:
                     own = _respond(scorer, space, cache, order, node, own, other)
@@ -126,7 +127,7 @@ def settle(
         n_parents = 0
         for other in range(n_nodes):
             cache.nodes[cache.used[1] + n_parents] = other
-            n_parents += space.required[other, node]
+            n_parents += space.required[node, other]
         family = find_family(scorer, cache, node, n_parents)
         order.family[node] = grow_shrink(scorer, space, cache, order.place, node, family)
     n_jumps = n_clean = node = 0

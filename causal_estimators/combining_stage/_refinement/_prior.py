@@ -22,11 +22,13 @@ class Prior(NamedTuple):
     """An edge costs ``cost`` nats, less ``rebates[k]`` if it is a regression with k slopes.
 
     A column's ``clarity`` is below 1 if cells of it were filled in, or if it is a coarse rating.
+    ``inflation`` is the table's, or empty.
     """
 
     cost: float
     rebates: np.ndarray
     clarity: np.ndarray
+    inflation: np.ndarray
 
 
 def make_prior(table: Table, log_alpha: float, is_crowded: bool) -> Prior:
@@ -42,7 +44,8 @@ def make_prior(table: Table, log_alpha: float, is_crowded: bool) -> Prior:
     for j in np.flatnonzero(table.codes.min(axis=1) == MISSING):
         clarity[j] = table.weights @ (table.codes[j] != MISSING) / n_rows
     clarity[is_ranked(table) & (table.n_levels > 0) & is_crowded] *= _RATING_CLARITY
-    return Prior(cost, np.pad(rebates.clip(0), 1), clarity)
+    inflation = np.empty((0, 0), np.float32) if table.inflation is None else table.inflation
+    return Prior(cost, np.pad(rebates.clip(0), 1), clarity, inflation)
 
 
 @inner
@@ -54,7 +57,8 @@ def rebated_cost(prior: Prior, n_slopes: int) -> float:
 def edge_cost(prior: Prior, a: int, b: int, n_slopes: int, n_rows: float, is_table: bool) -> float:
     cost = prior.cost if is_table else rebated_cost(prior, n_slopes)
     # Unclear cells inflate a chance dependence, so all that an edge needs is inflated too.
-    inflation = 1 / (prior.clarity[a] * prior.clarity[b])
-    if inflation > 1:
+    inflation = prior.inflation[a, b] if len(prior.inflation) else np.float32(1)
+    inflation = inflation / (prior.clarity[a] * prior.clarity[b])
+    if inflation != 1:
         cost += (inflation - 1) * (cost + (n_slopes + math.log(max(n_rows, 2.0))) / 2)
     return cost

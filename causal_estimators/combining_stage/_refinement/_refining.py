@@ -11,7 +11,7 @@ from ..._dependence._basis import FEW_ENTRIES, Basis
 from ..._dependence._reading import fit_basis
 from ..._table import MISSING, Table
 from ...graph._equivalence import equivalence_class, extension, extension_order
-from ...graph._marks import Marks
+from ...graph._marks import Edge, Marks
 from .._knowledge import Knowledge
 from ._bends import Bend, BendFinder
 from ._climbing import OrderClimber
@@ -22,7 +22,7 @@ from ._imputation import Imputer
 from ._prior import Prior, make_prior
 
 _MAX_MIXED_ENTRIES = 10_000
-_IMPUTATION_ROUNDS = _BENDING_ROUNDS = 2
+_BENDING_ROUNDS = 2
 
 
 class Tested(NamedTuple):
@@ -72,9 +72,9 @@ def refine_dag(
         return search.run(table, basis, dag)
     imputer = Imputer(table, rng)
     imputer.draw_numbers([_within_two_steps(tested, j) for j in range(table.n_columns)])
-    for _ in range(_IMPUTATION_ROUNDS):
+    for is_last in (False, True):  # The first graph serves only the second filling.
         imputer.draw_from(dag or _strongest_parents(tested))
-        refined = search.run(imputer.table, None, dag)
+        refined = search.run(imputer.table, None, dag, may_bend=is_last)
         dag = refined.dag
     return refined
 
@@ -89,12 +89,9 @@ def _without_idle_columns(table: Table, knowledge: Knowledge) -> Table:
     ]
     if not idle:
         return table
-    codes, n_levels = table.codes.copy(), table.n_levels.copy()
-    codes[idle], n_levels[idle] = 0, 1
-    values, scores = (
-        {j: each[j] for j in each if j not in idle} for each in (table.values, table.scores)
-    )
-    return replace(table, codes=codes, n_levels=n_levels, values=values, scores=scores)
+    table = table.blanked(idle)
+    table.codes[idle] = 0
+    return table
 
 
 def _within_two_steps(tested: Tested, node: int) -> list[int]:
@@ -105,12 +102,23 @@ def _within_two_steps(tested: Tested, node: int) -> list[int]:
 
 
 def _strongest_parents(tested: Tested) -> Marks:
-    """Return a sparse DAG within a dense skeleton, for a first filling of gaps."""
+    """Return a sparse DAG within a dense skeleton, to choose forms and first fill gaps by."""
     edges = []
     for node, near in enumerate(tested.marks.adjacent):
         earlier = sorted((tested.marginal_log_p[node, j], j) for j in near if j < node)
         edges += [(j, node) for _, j in earlier[:2]]
     return Marks(len(tested.marks.adjacent), edges)
+
+
+def _unrelated_causes(tested: Tested, n_levels: np.ndarray) -> list[Edge]:
+    """Return the counted pairs that are independent, and that the tests make a collider's parents.
+
+    To join them and turn an arrow round saves cells of a large table, and so may score better. But
+    effects would then cancel in every cell at once, as they do only in a table of two by two.
+    """
+    colliders = tested.marks.v_structures() if tested.finished else ()
+    pairs = ((a, b) for a, _, b in colliders if n_levels[a] * n_levels[b] > 4)
+    return [pair for pair in pairs if tested.marginal_log_p[pair] > tested.log_alpha]
 
 
 class _OrderSearch(NamedTuple):
@@ -119,21 +127,23 @@ class _OrderSearch(NamedTuple):
     prior: Prior
     rng: np.random.Generator
 
-    def run(self, table: Table, basis: Basis | None, first: Marks | None) -> Refined:
-        """Search a complete table. A ``first`` graph, if any, says which columns take tables."""
+    def run(
+        self, table: Table, basis: Basis | None, first: Marks | None, may_bend: bool = True
+    ) -> Refined:
+        """Search a complete table. A ``first`` graph, if any, gives the order to start from."""
         order, varies = np.array(extension_order(first or self.tested.marks)), table.n_levels > 1
         if not table.values and table.n_levels.sum() > FEW_ENTRIES:  # Too many for regressions.
             counted = varies
         else:
-            counted = choose_counted(table, first) if first else np.zeros_like(varies)
+            counted = choose_counted(table, first or _strongest_parents(self.tested))
         if (counted != (table.n_levels != 1)).any():
             basis = basis or fit_basis(table, most_entries=2**31)
         tested = self.tested.marks.adjacent if self.tested.finished else [set()] * len(order)
         space = make_space(self.knowledge, tested, others_too=True)
+        for a, b in _unrelated_causes(self.tested, table.n_levels * counted):
+            space.allowed[a, b] = space.allowed[b, a] = False
         refined = self._climb(Design(table, basis, counted, self.prior), space, order)
-        if not first and (counted := counted | choose_counted(table, refined.dag)).any():
-            refined = self._climb(Design(table, basis, counted, self.prior), space, refined.order)
-        return refined if basis is None else self._bend(refined, basis)
+        return self._bend(refined, basis) if may_bend and basis is not None else refined
 
     def _bend(self, straight: Refined, basis: Basis) -> Refined:
         """Search again with curves and products, among the edges that lines or tests have found.
@@ -160,9 +170,10 @@ class _OrderSearch(NamedTuple):
 
     def _climb(self, design: Design, space: Space, order: np.ndarray) -> Refined:
         climbers = [OrderClimber(design.scorer(), space, start) for start in self._starts(order)]
-        for climber in climbers:
-            climber.explore(self.rng)
         best = max(climbers, key=lambda climber: climber.score)
+        if self.tested.finished:
+            best.untangle()
+        best.explore(self.rng)
         return Refined(best.dag, best.order.nodes, design)
 
     def _starts(self, order: np.ndarray) -> list[np.ndarray]:

@@ -58,9 +58,8 @@ def _search_split(halving: _Halving, seed: int) -> list[Marks]:
     """Split the rows in two, and search each part."""
     rng, design, knowledge = np.random.default_rng(seed), halving.refined.design, halving.knowledge
     half, found = halving.subsampler.draw(rng), []
-    for weights in (half, design.table.weights - half):
-        # A PAG's marks rest on weak edges, which a half keeps only if its rows count twice.
-        scorer = design.scorer(weights * (2 if knowledge.hidden else 1), screens=False)
+    # A PAG's marks rest on weak edges, which a half keeps only if its rows count twice.
+    for scorer in design.scorers_of_parts(half, 2 if knowledge.hidden else 1):
         climber = OrderClimber(scorer, halving.space, halving.refined.order)
         climber.explore(rng, _EFFORT)
         dag = climber.dag

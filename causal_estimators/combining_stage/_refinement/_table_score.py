@@ -42,7 +42,7 @@ def cell_prior(n_cells: float) -> float:
     It lies between BDeu's, which is harsh on large tables, and the flat one. It makes fewer errors
     than either, or than qNML.
     """
-    return 2 * n_cells**-0.7
+    return 4 * n_cells**-0.8
 
 
 def log_evidence(counts: np.ndarray, n_cells: float) -> float:

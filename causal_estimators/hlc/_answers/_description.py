@@ -16,6 +16,7 @@ from ..._table import Table
 from .._model._leaves import mixed
 from .._model._shared import SharedLeaf
 from .._model._tree import Tree
+from ._axes import FEWEST_BITS, Axis
 from ._model import Model
 
 _N_TRAITS = 3
@@ -39,8 +40,9 @@ class LatentDescription:
         P(level | state). The rows are ``(column, level)``, in the order of ``information``, and
         the columns are the states.
     traits : DataFrame
-        What sets each ``state`` apart: up to three levels of different columns, each with its
-        ``column``, its ``level``, its ``probability`` in that state and its ``overall`` one.
+        What sets each ``state`` apart: up to three levels of the latent's own columns (or of any,
+        if it has none), each with its ``column``, its ``level``, its ``probability`` in that state
+        and its ``overall`` one.
     entropy : float
         How cleanly the training rows are assigned: one less the mean entropy of their posteriors,
         as a share of the entropy of ``sizes``. 1 is certainty, and 0 is knowing only the sizes.
@@ -52,6 +54,13 @@ class LatentDescription:
     correlations : DataFrame
         For each two columns that share a leaf of this latent, their correlation in each state, on
         their own Gaussian scales. The rows are ``(a, b)``.
+    links : dict of DataFrame
+        For each neighbouring latent, P(its state | this one's), with a row for each state here.
+    leading : tuple of str
+        The columns that label it, as in ``tree_.leading``.
+    order : tuple of int
+        The states as they are printed and drawn: from low to high on the axis of ``latent_scores``
+        if the leading column is ordered, and else by their numbers.
     """
 
     latent: str
@@ -63,6 +72,12 @@ class LatentDescription:
     classification: pd.DataFrame
     means: pd.DataFrame
     correlations: pd.DataFrame = field(default_factory=pd.DataFrame)
+    links: dict[str, pd.DataFrame] = field(default_factory=dict)
+    leading: tuple[str, ...] = ()
+    order: tuple[int, ...] = ()
+
+    def _states(self) -> list[int]:
+        return list(self.order or self.sizes.index)
 
     def __repr__(self) -> str:
         strongest = self.correlations.dot(self.sizes) if len(self.correlations) else pd.Series()
@@ -71,18 +86,26 @@ class LatentDescription:
         within = f"\n  correlated within states: {ties}" if ties else ""
         if len(self.sizes) == 1:
             return f"{self.latent}: 1 state, so it is no clustering and relates no columns{within}"
-        explained = self.information[self.information >= 0.005]
+        explained = self.information[self.information >= FEWEST_BITS]
         columns = ", ".join(f"{name} {bits:.2f}" for name, bits in explained[:_N_PRINTED].items())
+        leading = f", led by {', '.join(self.leading)}" if self.leading else ""
         lines = [
-            f"{self.latent}: {len(self.sizes)} states, entropy {self.entropy:.2f}",
+            f"{self.latent}: {len(self.sizes)} states, entropy {self.entropy:.2f}{leading}",
             f"  explains (bits): {columns or 'next to nothing'}",
         ]
-        for state, size in self.sizes.items():
+        for state, size in self.sizes[self._states()].items():
             traits = ", ".join(
                 f"{trait.column}={trait.level} {trait.probability:.0%} (all {trait.overall:.0%})"
                 for trait in self.traits[self.traits["state"] == state].itertuples()
             )
             lines.append(f"  state {state} ({size:.1%}): {traits or 'like all rows'}")
+        for name, link in self.links.items():
+            if link.shape[1] > 1:
+                steps = (
+                    f"{s}->{p.idxmax()} {p.max():.0%}"
+                    for s, p in link.loc[self._states()].iterrows()
+                )
+                lines.append(f"  likeliest state of {name}: {', '.join(steps)}")
         return "\n".join(lines) + within
 
 
@@ -129,6 +152,7 @@ def describe(
     mean_doubt: float,
     assignments: np.ndarray,
     shared: Sequence[SharedLeaf],
+    axes: Mapping[int, Axis],
 ) -> LatentDescription:
     """Describe a latent. ``levels[column]`` maps codes to labels, in the order to show them."""
     sizes, given = tree.marginal(latent), tree.conditionals(latent)
@@ -138,9 +162,9 @@ def describe(
     bits = {j: max(0.0, sizes @ parts[j].sum(axis=1)) for j in columns}
     columns.sort(key=lambda j: -round(bits[j], 12))
 
-    traits = []
+    traits, own = [], [j for j in columns if j in axes[latent].loadings or j in tree.joints[latent]]
     for state in range(len(sizes)):
-        for j in sorted(columns, key=lambda j: -round(parts[j][state].max(), 12))[:_N_TRAITS]:
+        for j in sorted(own, key=lambda j: -round(parts[j][state].max(), 12))[:_N_TRAITS]:
             code = int(parts[j][state].argmax())
             inside, overall = given[j][state, code], sizes @ given[j][:, code]
             if inside - overall >= 0.005:
@@ -173,6 +197,12 @@ def describe(
         _correlations(
             [leaf for leaf in shared if leaf.columns[0] in tree.joints[latent]], names, states
         ),
+        {
+            names[h]: pd.DataFrame(given[h], states, pd.RangeIndex(tree.sizes[h], name=names[h]))
+            for h in sorted(axes.keys() & tree.joints[latent])
+        },
+        tuple(names[j] for j in axes[latent].leading),
+        tuple(axes[latent].order.tolist()),
     )
 
 

@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from itertools import count, pairwise
 from typing import Any
 
 from ..._runtime import public
-from ...graph._dot import label, to_dot
+from ..._table import Schema
+from ...graph._dot import to_dot
 from ...graph._graph import notebook_picture
+from ._axes import main_axes, strength
+from ._model import Model
+
+_THINNEST, _THICKEST = 0.3, 3.0
 
 
 @public("causal_estimators.hlc")
@@ -26,11 +32,18 @@ class LatentTree:
         Each latent's number of states, the root's first.
     correlated : tuple of tuples
         The columns that share each leaf.
+    leading : dict
+        For each latent, up to three of its own columns about which it says most; or of all
+        columns, if it has none.
+    strengths : dict
+        For each edge, the mutual information between its ends, as a share of the smaller entropy.
     """
 
     edges: tuple[tuple[str, str], ...]
     n_states: dict[str, int]
     correlated: tuple[tuple[str, ...], ...] = ()
+    leading: dict[str, tuple[str, ...]] = field(default_factory=dict, compare=False)
+    strengths: dict[tuple[str, str], float] = field(default_factory=dict, compare=False)
 
     @property
     def latents(self) -> tuple[str, ...]:
@@ -45,7 +58,10 @@ class LatentTree:
             children[parent].append(child)
         return children
 
-    def _graph(self) -> tuple[list[str], list[tuple[str, str, str]]]:
+    def _label(self, latent: str) -> str:
+        return f"{latent} ({self.n_states[latent]})" if latent in self.n_states else latent
+
+    def _picture(self) -> dict[str, Any]:
         """Return what pictures show. A latent with one state relates nothing, and is left out."""
         taken, leaf_of = {node for edge in self.edges for node in edge}, dict[str, str]()
         labels = (name for n in count(1) if (name := f"correlated {n}") not in taken)
@@ -55,7 +71,16 @@ class LatentTree:
         edges = dict.fromkeys(edge for path in paths for edge in pairwise(path))
         idle = {latent for latent, size in self.n_states.items() if size == 1}
         nodes = [node for node in (self.latents[0], *(b for _, b in edges)) if node not in idle]
-        return nodes, [(a, "--", b) for a, b in edges if idle.isdisjoint((a, b))]
+        widths: dict[tuple[str, str], float] = {}
+        for (a, b), share in sorted(self.strengths.items(), key=lambda item: item[1]):
+            widths[a, leaf_of.get(b, b)] = _THINNEST + (_THICKEST - _THINNEST) * share**0.5
+        lines = {h: [self._label(h), ", ".join(self.leading.get(h, ())[:2])] for h in self.n_states}
+        return {
+            "nodes": nodes,
+            "edges": [(a, "--", b) for a, b in edges if idle.isdisjoint((a, b))],
+            "latents": {h: "\n".join(filter(None, own)) for h, own in lines.items()},
+            "widths": widths,
+        }
 
     def to_dot(self) -> str:
         """Write the tree in Graphviz's language.
@@ -63,12 +88,14 @@ class LatentTree:
         Returns
         -------
         str
-            DOT source, in which latents are ellipses marked with their numbers of states.
+            DOT source, in which latents are ellipses, marked as in :meth:`plot`.
         """
-        return to_dot(*self._graph(), latent_sizes=self.n_states)
+        return to_dot(**self._picture())
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the tree with matplotlib, from its root on the left.
+
+        A latent shows its number of states and two leading columns. A thicker edge is stronger.
 
         Parameters
         ----------
@@ -82,12 +109,12 @@ class LatentTree:
         """
         from ...graph._drawing import draw
 
-        nodes, edges = self._graph()
-        return draw(nodes, edges, latent_sizes=self.n_states, root=nodes[0], ax=ax)
+        picture = self._picture()
+        return draw(**picture, root=picture["nodes"][0], ax=ax)
 
     def _repr_png_(self) -> bytes | None:
-        nodes, edges = self._graph()
-        return notebook_picture(nodes, edges, latent_sizes=self.n_states, root=nodes[0])
+        picture = self._picture()
+        return notebook_picture(**picture, root=picture["nodes"][0])
 
     def __repr__(self) -> str:
         n_latents, depths = len(self.latents), {self.latents[0]: 1}
@@ -100,7 +127,23 @@ class LatentTree:
             depths |= dict.fromkeys(children, depths[latent] + 1)
             leaves = dict.fromkeys(leaf_of.get(c, c) for c in children if c not in self.n_states)
             columns = ", ".join(leaves)
-            line = "  " * depths[latent] + label(latent, self.n_states)
+            line = "  " * depths[latent] + self._label(latent)
             line += ", no clustering; unrelated" * (self.n_states.get(latent) == 1)
             lines.append(f"{line}: {columns}" if columns else line)
         return "\n".join(lines)
+
+
+def named_tree(model: Model, schema: Schema, names: Sequence[str]) -> LatentTree:
+    """Return a model's tree. ``names`` has those of its columns, and then of its latents."""
+    joints, axes = model.shown().tree().joints, main_axes(model, schema)
+    edges = sorted((parent, node) for node, parent in enumerate(model.parents) if parent >= 0)
+    strengths = {
+        (names[a], names[b]): strength(joints[a][b]) for a, b in edges if b != schema.unit_column
+    }
+    return LatentTree(
+        tuple(strengths),
+        {names[h]: size for h, size in zip(model.latents, model.n_states, strict=True)},
+        tuple(tuple(names[j] for j in leaf.columns) for leaf in model.shared),
+        {names[h]: tuple(names[j] for j in axis.leading) for h, axis in axes.items()},
+        strengths,
+    )

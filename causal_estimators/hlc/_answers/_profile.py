@@ -23,7 +23,8 @@ def plot_profile(
     except ImportError as error:
         raise ImportError("Plots need matplotlib: pip install 'causal-estimators[plot]'") from error
 
-    columns, means = list(description.information.index[:max_columns]), description.means
+    columns = [*dict.fromkeys([*description.leading, *description.information.index])][:max_columns]
+    means = description.means
     if columns and set(columns) <= set(means.index.unique("column")):
         return _draw_means(plt, description, [name for name in names if name in columns], ax)
     return _draw_levels(plt, description, columns, ax)
@@ -45,7 +46,7 @@ def _draw_means(plt: Any, description: Any, columns: list[str], ax: Any) -> Any:
         size = (max(5.5, 2.5 + 0.35 * len(columns)), 4.0)
         ax = plt.subplots(figsize=size, layout="constrained")[1]
     colours = plt.get_cmap("viridis")(np.linspace(0, 0.85, len(sizes)))
-    for rank, state in enumerate(np.argsort(means.mean(axis=0), kind="stable")):
+    for rank, state in enumerate(description._states()):
         label, marker = f"{state} ({sizes[state]:.1%})", "os^Dv"[rank % 5]
         ax.plot(means[:, state], marker=marker, color=colours[rank], label=label)
     slant = {"rotation": 40, "ha": "right"} if max(map(len, columns)) > 4 else {}
@@ -60,7 +61,10 @@ def _draw_means(plt: Any, description: Any, columns: list[str], ax: Any) -> Any:
 
 def _draw_levels(plt: Any, description: LatentDescription, columns: list[str], ax: Any) -> Any:
     """Draw a shaded table, with a band of rows for each column."""
-    sizes, profile = description.sizes, description.profile
+    sizes, profile = (
+        description.sizes[description._states()],
+        description.profile[description._states()],
+    )
     rows: list[int] = []
     starts = []
     for column in columns:
@@ -83,7 +87,9 @@ def _draw_levels(plt: Any, description: LatentDescription, columns: list[str], a
         ax.axhline(start, color="black", linewidth=0.7)
     ax.set_ylim(max(len(rows), 1), 0)
     ax.set_yticks(np.arange(len(rows)) + 0.5, labels, size=9, parse_math=False)
-    ax.set_xticks(sizes.index + 0.5, [f"{s}\n{size:.1%}" for s, size in sizes.items()], size=9)
+    ax.set_xticks(
+        np.arange(len(sizes)) + 0.5, [f"{s}\n{size:.1%}" for s, size in sizes.items()], size=9
+    )
     ax.tick_params(length=0)
     ax.set_xlabel("state, and its share of the rows", size=9)
     ax.set_title(f"P(level | {description.latent})", size=11, parse_math=False)

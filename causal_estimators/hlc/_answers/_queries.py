@@ -14,13 +14,16 @@ from ..._base import TableEstimator, check_integer
 from ..._table import MISSING, Placed, fill_cells, listed, place_rows, warn
 from ..._table._reading import as_table, read_cells, split_columns
 from ...graph._pgmpy import discrete_network
+from .._model._dependent_rows import Heaviness, as_evidence
 from .._model._leaves import Binned, Numeric
 from .._model._tree import bic
+from ._axes import column_groups, main_axes
 from ._description import Descriptions, LatentDescription, bin_names, describe
 from ._imputation import STRATEGIES, as_values, choose_guess, draw_gaps, guess_cells
 from ._latent_tree import LatentTree
 from ._model import Model
 from ._profile import plot_profile
+from ._scores import latent_scores
 
 
 class FittedTreeQueries(TableEstimator):
@@ -89,30 +92,31 @@ class FittedTreeQueries(TableEstimator):
         rows = self._rows(X, y)
         return rows.blend(self._model.log_probability(rows.parts))
 
-    def bic(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+    def bic(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> float:
         """Return scikit-learn's BIC: -2 times the paper's, so that lower is better.
 
         Parameters
         ----------
-        X, y, sample_weight
+        X, y, sample_weight, groups
             As in :meth:`fit`. Without y, the class is summed out.
 
         Returns
         -------
         float
-            -2 log-likelihood + ``n_parameters_`` log N.
+            -2 log-likelihood + ``n_parameters_`` log N. If some sampling weights or units are far
+            heavier than the rest, the parameters of a small state count more, here and in AIC.
         """
-        table = self._rows(X, y, sample_weight).parts.without_empty_rows()
-        if not table.n_rows:
+        fit, n_rows, n_charged = self._fit_and_evidence(X, y, sample_weight, groups)
+        if not n_rows:
             raise ValueError("X has no rows with a usable value.")
-        return -2 * bic(self._model.log_likelihood(table), self.n_parameters_, table.weights.sum())
+        return -2 * bic(fit, n_charged, n_rows)
 
-    def aic(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+    def aic(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> float:
         """Return Akaike's information criterion; lower is better.
 
         Parameters
         ----------
-        X, y, sample_weight
+        X, y, sample_weight, groups
             As in :meth:`fit`. Without y, the class is summed out.
 
         Returns
@@ -120,8 +124,24 @@ class FittedTreeQueries(TableEstimator):
         float
             -2 log-likelihood + 2 ``n_parameters_``.
         """
-        table = self._rows(X, y, sample_weight).parts
-        return 2 * (self.n_parameters_ - self._model.log_likelihood(table))
+        fit, _, n_charged = self._fit_and_evidence(X, y, sample_weight, groups)
+        return 2 * (n_charged - fit)
+
+    def _fit_and_evidence(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any
+    ) -> tuple[float, float, float]:
+        """Return the log-likelihood, N and parameters, for what these rows are worth."""
+        rows = self._rows(X, y, sample_weight)
+        if not (parts := rows.parts.without_empty_rows()).n_rows:
+            return 0.0, 0.0, self.n_parameters_
+        evidence = as_evidence(self._weigh(rows.table, X, groups))
+        n_rows = evidence.weights.sum()
+        fit = self._model.log_likelihood(parts) * (n_rows / parts.weights.sum())
+        return fit, n_rows, self._n_charged(Heaviness.of(evidence))
+
+    def _n_charged(self, heaviness: Heaviness | None) -> float:
+        extra = heaviness.extra_parameters(self._model.tree()) if heaviness else 0
+        return self.n_parameters_ + extra
 
     def predict_states(self, X: Any) -> pd.DataFrame:
         """Return each latent's likeliest state, with the class summed out.
@@ -136,11 +156,63 @@ class FittedTreeQueries(TableEstimator):
         DataFrame of shape (n_rows, n_latents)
             State numbers, under the latents' names and with the index of X if it has one.
         """
+        return self._by_latent(X, [each.argmax(axis=1) for each in self._posteriors(self._rows(X))])
+
+    def latent_scores(self, X: Any) -> pd.DataFrame:
+        """Return each row's expected place on each latent's main axis, with the class summed out.
+
+        The axis is the one along which the states differ most in the latent's own columns. It has
+        mean 0 and variance 1, and rises with the leading column, or with its rarer labels if they
+        have no order. The score is the posterior mean. But if the leading column's group holds
+        only ratings, of 3 to 20 levels, it is the linear estimate from those: a factor score.
+
+        Scores have errors, so they are no input for a causal search: pass :meth:`column_groups` as
+        its ``latents``.
+
+        Parameters
+        ----------
+        X : frame, array or list of rows
+            The rows.
+
+        Returns
+        -------
+        DataFrame of shape (n_rows, n_latents)
+            Scores, under the latents' names and with the index of X if it has one. A latent with
+            one state scores 0.
+        """
         rows = self._rows(X)
-        posteriors = self._model.posteriors(rows.parts, self._model.latents).values()
-        states = np.column_stack([rows.blend(each).argmax(axis=1) for each in posteriors])
+        scores = latent_scores(self._model, self._schema, rows, self._posteriors(rows))
+        return self._by_latent(X, scores)
+
+    def _posteriors(self, rows: Placed) -> list[np.ndarray]:
+        return [*map(rows.blend, self._model.posteriors(rows.parts, self._model.latents).values())]
+
+    def _by_latent(self, X: Any, columns: list[np.ndarray]) -> pd.DataFrame:
         index = X.index if isinstance(X, pd.DataFrame) else None
-        return pd.DataFrame(states, index, list(self.tree_.latents))
+        return pd.DataFrame(np.column_stack(columns), index, list(self.tree_.latents))
+
+    def column_groups(self) -> dict[str, list[str]]:
+        """Return the columns that measure one thing, as ``CombiningStageEstimator`` takes them.
+
+        A latent's columns are one group, as are numbers that share a leaf. Groups whose main axes
+        correlate at 0.85 are joined, or at 0.6 if one has under three columns. In no group are the
+        class, a column that stands alone or correlates below 0.25 with its latent's axis, and a
+        function of another column that the search left out.
+
+        Returns
+        -------
+        dict
+            ``{name: [columns]}``. The leading column, about which its latent says most, comes
+            first and gives the name: ``"N1_group"``.
+        """
+        check_is_fitted(self)
+        names, groups = self._schema.names, dict[str, list[str]]()
+        for columns in column_groups(self._model, self._schema):
+            name = f"{names[columns[0]]}_group"
+            while name in names:
+                name += "_"
+            groups[name] = [names[j] for j in columns]
+        return groups
 
     def impute(self, X: Any, *, strategy: str = "auto", random_state: Any = None) -> Any:
         """Fill in missing cells, each from the rest of its row.
@@ -228,7 +300,7 @@ class FittedTreeQueries(TableEstimator):
         moments = {
             j: self._model.moments(j, self._schema.scores.get(j)) for j in range(len(columns))
         }
-        found = {}
+        axes, found = main_axes(self._model, self._schema), {}
         for latent in latents:
             if latent not in known:
                 raise ValueError(f"There is no latent named {latent!r}, only {listed(known)}.")
@@ -242,6 +314,7 @@ class FittedTreeQueries(TableEstimator):
                 self._doubts[i],
                 self._assignments[i],
                 self._model.shared,
+                axes,
             )
         return found
 
@@ -256,7 +329,8 @@ class FittedTreeQueries(TableEstimator):
         latent : str
             One of ``tree_.latents``.
         max_columns : int, default=6
-            How many columns to show, by falling mutual information. Up to 12 levels of each.
+            How many columns to show: the leading ones, then others by falling mutual information.
+            Up to 12 levels of each.
         ax : matplotlib Axes, default=None
             Where to draw. By default, a new figure of a fitting size.
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import time
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,6 +45,7 @@ def converge(
     n_starts: int = 0,
     seed: int = 0,
     max_work: float = math.inf,
+    surcharge: Callable[[Tree], float] | None = None,
 ) -> Solution:
     """Run EM from the tree's own tables and from random ones, and return the best result.
 
@@ -51,12 +53,16 @@ def converge(
     """
     circuit: Any = (SharedCircuit if evidence.numbers else Circuit)(tree, evidence, tree.centre())
     n_rows = evidence.weights.sum()
+
+    def merit() -> float:
+        return circuit.objective - (surcharge(circuit.tree()) if surcharge else 0)
+
     own, rng = circuit.tables, np.random.default_rng(seed)
     starts: list[tuple[float, Any]] = []
     while len(starts) < n_starts and circuit.work_done < max_work and time.time() < until.deadline:
         circuit.randomise(rng)
         circuit.run_em(until.smoothing, _SHORT_ITERATIONS, _SHORT_TOL * n_rows)
-        starts.append((circuit.objective, circuit.tables))
+        starts.append((merit(), circuit.tables))
         best_so_far = max(objective for objective, _ in starts) - _SAME * n_rows
         n_agreeing = sum(objective > best_so_far for objective, _ in starts)
         if circuit.work_done > _CHEAP and n_agreeing >= max(_N_AGREEING, len(starts) / 2):
@@ -65,8 +71,9 @@ def converge(
     best, tol = None, until.tol * n_rows
     for circuit.tables in [own, *(t for _, t in starts[: math.ceil(_FINALISTS * len(starts))])]:
         fit = circuit.run_em(until.smoothing, until.max_iter + 1, tol, deadline=until.deadline)
-        if best is None or circuit.objective > best[0]:
+        reached = merit()
+        if best is None or reached > best[0]:
             solution = Solution(circuit.tree(), fit, circuit.n_iter - 1, circuit.converged)
-            best = circuit.objective, solution
+            best = reached, solution
     assert best is not None
     return best[1]

@@ -8,12 +8,13 @@ import numpy as np
 
 from ..._table import Table
 from .._model import _edits
+from .._model._dependent_rows import Heaviness
 from .._model._leaves import Numeric, distinct
 from .._model._leaves._numeric import place_splines
 from .._model._shared import SharedLeaf, gaussians
-from .._model._tree import Tree
+from .._model._tree import Tree, bic
 from ._beliefs import Beliefs
-from ._convergence import Convergence, converge
+from ._convergence import Convergence, Solution, converge
 from ._evidence import observe_for, with_given
 
 # EM cannot leave a probability of zero, so a start is moved this far towards independence.
@@ -86,8 +87,18 @@ def covering(tree: Tree, table: Table) -> Tree:
     return wider
 
 
-def gain_of_a_state(tree: Tree, table: Table, latent: int, until: Convergence, seed: int) -> float:
-    """Return the log-likelihood that one more state gains, with both models fitted to the rows."""
+def gain_of_a_state(
+    tree: Tree, table: Table, latent: int, until: Convergence, seed: int, heavy: Heaviness | None
+) -> float:
+    """Return the log-likelihood that one more state gains, with both models fitted to the rows.
+
+    Simulated rows are never ``heavy``, so real ones that are pay BIC's surcharge.
+    """
+
+    def merit(found: Solution) -> float:
+        extra = heavy.extra_parameters(found.tree) if heavy else 0
+        return bic(found.log_likelihood, extra, table.weights.sum())
+
     start, rng = loosened(covering(tree, table)), np.random.default_rng(seed)
     evidence, size = observe_for(start, table), start.sizes[latent]
     until = until._replace(tol=max(until.tol, _GAIN / table.weights.sum()))
@@ -99,9 +110,9 @@ def gain_of_a_state(tree: Tree, table: Table, latent: int, until: Convergence, s
         converge(with_split_state(fewer.tree, latent, state, rng), evidence, short)
         for state in list(range(size)) * _SPLITS
     )
-    best = max(splits, key=lambda split: split.log_likelihood)
+    best = max(splits, key=merit)
     more = converge(best.tree, evidence, until, n_starts, seed)
-    return max(more.log_likelihood - fewer.log_likelihood, 0.0)
+    return max(merit(more) - merit(fewer), 0.0)
 
 
 def influence_through_fit(

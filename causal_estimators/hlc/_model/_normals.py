@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import math
 from functools import cached_property
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
+
+_CELLS_IN_CACHE = 2**15
 
 
 class Moments(NamedTuple):
@@ -26,7 +29,7 @@ class _Gaps(NamedTuple):
 
 
 class Measurements:
-    """Numbers of shape (rows, columns), with NaN for a gap."""
+    """Numbers of shape (rows, columns), with NaN for a gap. ``runs`` of rows fit in the cache."""
 
     def __init__(self, numbers: np.ndarray):
         self.is_gap = np.isnan(numbers)
@@ -34,6 +37,8 @@ class Measurements:
         if not self.n_gaps.any():  # NumPy is slow along a short last axis.
             self.numbers = np.asfortranarray(self.numbers)
         self.cells, self.gaps = np.flatnonzero(self.is_gap), []
+        step = max(_CELLS_IN_CACHE // numbers.shape[1], 256)
+        self.runs = [slice(start, start + step) for start in range(0, len(numbers), step)]
         for n in np.unique(self.n_gaps[self.n_gaps > 0]):
             rows = np.flatnonzero(self.n_gaps == n)
             places = self.is_gap[rows].nonzero()[1].reshape(-1, n)
@@ -78,19 +83,21 @@ class Completion:
             fills[:, cells] = -(covariances[:, gaps.which] @ pulls[..., None])[..., 0]
         return fills
 
-    def distances(self, state: int) -> np.ndarray:
-        """Return the rows less a state's means, with the gaps at their expected values."""
-        distances = self.rows.numbers - self.means[state]
+    def distances(self, state: int, run: slice = slice(0, None)) -> np.ndarray:
+        """Return some rows less a state's means, with the gaps at their expected values."""
+        distances, cells = self.rows.numbers[run] - self.means[state], self.rows.cells
         if self.rows.gaps:
-            distances.put(self.rows.cells, self._fills[state])
+            first = run.start * distances.shape[1]
+            own = slice(*cells.searchsorted([first, first + distances.size]))
+            distances.put(cells[own] - first, self._fills[state, own])
         return distances
 
     def log_density(self) -> np.ndarray:
         """Return that of the cells that are present, of shape (states, rows)."""
         found = np.empty((len(self.means), len(self.rows.numbers)))
-        for state in range(len(found)):
-            white = self._whiteners[self._own(state)].T @ self.distances(state).T
-            found[state] = np.einsum("ir,ir->r", white, white)
+        for run, state in product(self.rows.runs, range(len(found))):
+            white = self._whiteners[self._own(state)].T @ self.distances(state, run).T
+            found[state, run] = np.einsum("ir,ir->r", white, white)
         found += self.log_determinants[:, None]
         found += (self.means.shape[1] - self.rows.n_gaps) * math.log(2 * math.pi)
         for gaps, covariances in zip(self.rows.gaps, self._gap_covariances, strict=True):
@@ -124,11 +131,11 @@ class Completion:
         Each state also gets ``prior`` imaginary rows of independent standard normal numbers.
         """
         counts, size = np.maximum(weights.sum(axis=1) + prior, 1e-10), self.means.shape[1]
-        shifts, squares = np.empty(self.means.shape), np.empty((len(counts), size, size))
-        for state, (own, mean) in enumerate(zip(weights, self.means, strict=True)):
-            distances = self.distances(state)
-            shifts[state] = own @ distances - prior * mean
-            squares[state] = (distances.T * own) @ distances
+        shifts, squares = -prior * self.means, np.zeros((len(counts), size, size))
+        for run, state in product(self.rows.runs, range(len(counts))):
+            distances, own = self.distances(state, run), weights[state, run]
+            shifts[state] += own @ distances
+            squares[state] += (distances.T * own) @ distances
         squares += prior * (np.eye(size) + self.means[:, :, None] * self.means[:, None])
         for gaps, covariances in zip(self.rows.gaps, self._gap_covariances, strict=True):
             cells = (size * gaps.places[:, :, None] + gaps.places[:, None])[gaps.which].ravel()

@@ -15,7 +15,7 @@ from ._shared import SharedLeaf, gaussians
 MAX_STATES = 100
 
 
-def bic(log_likelihood: float, dimension: int, n_rows: float) -> float:
+def bic(log_likelihood: float, dimension: float, n_rows: float) -> float:
     """Return the paper's BIC, which is higher for a better model."""
     return log_likelihood - dimension / 2 * math.log(n_rows)
 

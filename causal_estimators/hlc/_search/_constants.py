@@ -26,7 +26,7 @@ RANDOM_STARTS = 50  # In their place, for a latent class model of a given size.
 SHARED_FINENESS, SHARED_MERGES = 3, 2
 SHARED_REACH = 4  # A climb ends if so many more states like the last would leave it behind.
 # They are first tried after a few steps. Nothing else is, if for each row their BIC is this far
-# above even the log-likelihood of the tree without them.
+# above even the log-likelihood of the tree without them; or, in a sample, its BIC after a climb.
 STEPS_BEFORE_SHARING, SETTLED_LEAD = 4, 0.1
 MAX_SHARING = 100  # The most columns that may share leaves, unless the user lists them.
 

@@ -119,7 +119,7 @@ def kick_repeatedly(
         latents = best.tree.latents
         if near is not None:
             latents = [h for _, h in best.tree.walk(near) if h in latents][: tuned.CLASS_KICKED]
-        while len(kicks) < tuned.KICKS_PER_ROUND:
+        while len(kicks) < min(tuned.KICKS_PER_ROUND, patience):
             kicks.append(_aim(best.tree, [*product(kinds, latents)], tried, search.rng))
         results = search.workers.map(_kick, [(best, settings, *kick) for kick in kicks])
         budget, n_failures = budget - sum(work for _, work in results), n_failures + len(kicks)

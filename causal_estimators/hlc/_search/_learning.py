@@ -59,7 +59,9 @@ def learn(
                     break
     runs = [run for run in runs if math.isfinite(run.solution.log_likelihood)]
     if not runs:
-        raise ValueError("EM found no finite likelihood. Are the sample weights frequencies?")
+        raise ValueError(
+            "EM found no finite likelihood. Are the sample weights counts? See weight_kind."
+        )
     run = max(runs, key=lambda run: settings.score(Fitted(*run.solution[:2])))
     best = (
         _classifier(run, table, plan, seeds[0], n_jobs) if plan.conditional_weight else run.solution

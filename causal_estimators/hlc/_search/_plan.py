@@ -10,6 +10,7 @@ import numpy as np
 
 from ..._table import Table
 from .._fitting._convergence import Convergence
+from .._model._dependent_rows import Heaviness
 from . import _constants as tuned
 from ._families import Choice
 from ._settings import ClimbSettings
@@ -38,6 +39,7 @@ class Plan:
     derived: dict[int, int]
     sharing: Mapping[int, Choice]
     groups: Sequence[Sequence[int]] | None
+    heaviness: Heaviness | None = None
 
     def settings(self, table: Table) -> ClimbSettings:
         n_rows = float(table.weights.sum())
@@ -48,6 +50,7 @@ class Plan:
             n_candidates=self.n_candidates,
             min_gain=tuned.MIN_GAIN * max(1, n_rows / 10_000),
             deadline=self.deadline,
+            heaviness=self.heaviness,
         )
 
 

@@ -99,6 +99,8 @@ class Run:
             if self.is_settled:
                 return best
         best = self._change_leaves(self.search.climb(best, smooth), smooth)
+        if self.rows is not self.table and self._settle(settings.score(best)):
+            return best
         if effort and is_fixed:
             best, settings = self._start_at_random(best, effort), replace(settings, turns=())
         elif effort:
@@ -141,10 +143,16 @@ class Run:
                 self.shared = None
                 return
         self.shared = found
-        if apart and found.score > fit + tuned.SETTLED_LEAD * rows.weights.sum():
-            self.is_settled = self._is_mostly_shared()
+        if apart:
+            self._settle(fit)
         for move, fitted in steps:
             self._report([move], fitted)
+
+    def _settle(self, rival: float) -> bool:
+        """Give up the trees without shared leaves, if these are far ahead of what they reach."""
+        if self.shared and self.shared.score > rival + tuned.SETTLED_LEAD * self.rows.weights.sum():
+            self.is_settled = self._is_mostly_shared()
+        return self.is_settled
 
     def _is_mostly_shared(self) -> bool:
         leaves = self.shared.tree.shared if self.shared else []
@@ -180,7 +188,8 @@ class Run:
             self.plan.until._replace(deadline=self.plan.deadline),
         )
         n_starts, work = math.ceil(effort * tuned.RANDOM_STARTS), effort * tuned.KICK_WORK
-        return Fitted(*converge(best.tree, evidence, until, n_starts, self.seed, work)[:2])
+        charge = self.settings.surcharge if self.plan.heaviness else None
+        return Fitted(*converge(best.tree, evidence, until, n_starts, self.seed, work, charge)[:2])
 
     def _report(self, moves: list[str], fitted: Fitted) -> None:
         n_rows = self.table.weights.sum()

@@ -7,6 +7,7 @@ import time
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from .._model._dependent_rows import Heaviness
 from .._model._tree import Tree
 from . import _constants as tuned
 from ._moves import TURNS, Move
@@ -34,10 +35,15 @@ class ClimbSettings:
     min_gain: float
     deadline: float = math.inf
     turns: tuple[type[Move], ...] = TURNS
+    heaviness: Heaviness | None = None
 
     def cost(self, tree: Tree) -> float:
         # The small charge for each latent settles ties in favour of fewer.
-        return self.penalty * tree.dimension() + 2 * self.min_gain * len(tree.latents)
+        plain = self.penalty * tree.dimension() + 2 * self.min_gain * len(tree.latents)
+        return plain + self.surcharge(tree)
+
+    def surcharge(self, tree: Tree) -> float:
+        return self.penalty * self.heaviness.extra_parameters(tree) if self.heaviness else 0.0
 
     def score(self, fitted: Fitted) -> float:
         return fitted.log_likelihood - self.cost(fitted.tree)

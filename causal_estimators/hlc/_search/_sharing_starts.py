@@ -20,7 +20,8 @@ from . import _constants as tuned
 from ._families import first_leaves
 from ._plan import Plan
 from ._settings import ClimbSettings, Fitted
-from ._sharing import Point, Sharing, SharingSearch, move_columns
+from ._sharing import Change, Point, Sharing, SharingSearch, move_columns
+from ._splits import k_means
 
 
 class Climb(NamedTuple):
@@ -83,6 +84,8 @@ def share_leaves(
                 )
             if settings.out_of_time():
                 break
+    if "fresh" in starts:
+        climbs += [search.climb(start) for end, _ in climbs for start in _restarts(search, end)]
     if not climbs:
         return None
     best = max(climbs, key=lambda climb: (not _is_spurious(climb[0], settings), climb[0].score))
@@ -119,17 +122,33 @@ def _fresh_starts(
             _edits.delete_state(tree, host, (0, 1))
         posteriors[host] = np.ones((1, len(search.evidence.weights)))
 
-    def on_scales(which: int) -> Point:
-        scales = {j: own[min(which, len(own) - 1)] for j, own in sharing.leaves.items()}
+    def on_scales(leaves: tuple[GaussianLeaf, ...]) -> Point:
+        scales = dict(zip(sharing.leaves, leaves, strict=True))
         return search.start(search.with_leaves(tree, scales, posteriors), posteriors, "anew")
 
     # Columns that are linear in each other stay so only if they change their scales together.
-    own, bent = on_scales(0), max(on_scales(1), on_scales(-1), key=lambda point: point.score)
+    choices = (tuple(own[i] for own in sharing.leaves.values()) for i in (0, 1, -1))
+    own, *others = map(on_scales, dict.fromkeys(choices))
+    bent = max(others, key=lambda point: point.score, default=own)
     for start in [own, bent][: 1 + (bent.score > own.score + search.settings.penalty)]:
         if size is None or size == 1:
             yield start
         else:
             yield from (_grown(search, start, host, size, kind) for kind in ("tied", "free"))
+
+
+def _restarts(search: SharingSearch, point: Point) -> Iterator[Point]:
+    """Deal the rows out afresh to a given number of states, on the scales that a climb chose.
+
+    A free covariance with more cells than rows bends to each of its rows, so EM never moves them.
+    """
+    for latent, counts in point.circuit.counts.items():
+        sizes = [len(leaf.columns) for leaf in point.tree.shared_at(latent) if not leaf.is_tied]
+        is_stuck = max(sizes, default=0) ** 2 > counts.sum(axis=1).min() and len(counts) > 1
+        if is_stuck and search.settings.rules.size_of(latent) and not search.settings.out_of_time():
+            rows, weights = point.circuit.blocks[latent].rows.numbers, point.circuit.weights
+            change = Change("", point.tree, latent, k_means(rows, weights, len(counts)), "free")
+            yield search.attempt(change, point, -math.inf)
 
 
 def _grown(search: SharingSearch, point: Point, latent: int, size: int, grouping: str) -> Point:

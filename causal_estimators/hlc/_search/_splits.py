@@ -8,6 +8,8 @@ import numpy as np
 
 from .._model._normals import Completion
 
+_LLOYD_STEPS = 10
+
 
 def splits(completion: Completion, counts: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
     """Yield states, each with the rows that a new state should take from it.
@@ -34,6 +36,19 @@ def splits(completion: Completion, counts: np.ndarray) -> Iterator[tuple[int, np
             kind.append((oddness[best], state, lines[:, best] > cut))
     for kind in found:
         yield max(kind, key=lambda each: each[0])[1:]
+
+
+def k_means(rows: np.ndarray, weights: np.ndarray, size: int) -> np.ndarray:
+    """Return hard posteriors by Lloyd's method, from equal slices along the rows' longest axis."""
+    rows = rows - np.average(rows, axis=0, weights=weights)
+    order = (rows @ np.linalg.eigh((rows.T * weights) @ rows)[1][:, -1]).argsort(kind="stable")
+    states = np.empty(len(rows), dtype=np.intp)
+    states[order] = (weights[order].cumsum() - weights[order] / 2) * size / weights.sum()
+    for _ in range(_LLOYD_STEPS):
+        counts = np.eye(size)[states].T * weights
+        means = counts @ rows / (counts.sum(axis=1, keepdims=True) + 1e-300)
+        states = (rows @ means.T - (means**2).sum(axis=1) / 2).argmax(axis=1)
+    return np.eye(size)[states].T
 
 
 def merges(counts: np.ndarray) -> list[tuple[int, int]]:

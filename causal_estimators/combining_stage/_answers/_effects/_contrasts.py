@@ -166,14 +166,36 @@ def _average(
     influence = fit.whiten @ contrast @ fit.basis
     if signed is not None:
         influence += fit.residuals(signed)
-    squares = fit.residuals(y) ** 2
-    pooled, spread = squares @ weights / fit.dof, influence**2 @ weights
+    residuals = fit.residuals(y)
+    pooled, spread = residuals**2 @ weights / fit.dof, influence**2 @ weights
+    variance, dof = (_by_rows if rows.units is None else _by_units)(fit, influence, residuals)
+    uneven = fit.slopes(y)[:, moved] @ (changes - contrast[moved, None])
+    variance += (rows.by_unit(uneven * shares) ** 2).sum(axis=1)
+    noise = np.sqrt(pooled * spread * fit.dof)
+    return y @ (influence * weights), np.sqrt(variance), np.full(len(y), min(fit.dof, dof)), noise
+
+
+def _by_rows(
+    fit: TermFit, influence: np.ndarray, residuals: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """Return White's variance, and Satterthwaite's degrees of freedom: few if few rows decide."""
+    weights, squares = fit.rows.weights, residuals**2
     # A fit takes its leverage out of each residual. Giving that back from the pooled variance
     # also keeps a small, pure group from looking exact.
     leverage = np.einsum("ij,ij->j", fit.basis, fit.basis) + 1 / weights.sum()
-    variance = (squares + np.outer(pooled, leverage)) @ (influence**2 * weights)
-    uneven = fit.slopes(y)[:, moved] @ (changes - contrast[moved, None])
-    variance += (uneven * shares) ** 2 @ weights
-    # Satterthwaite's degrees of freedom are few if a few rows have most of the influence.
-    dof = np.full(len(y), min(fit.dof, spread**2 / (influence**4 @ weights)))
-    return y @ (influence * weights), np.sqrt(variance), dof, np.sqrt(pooled * spread * fit.dof)
+    squares += np.outer(squares @ weights / fit.dof, leverage)
+    parts = influence**2 * weights
+    return squares @ parts, parts.sum() ** 2 / (parts @ influence**2)
+
+
+def _by_units(
+    fit: TermFit, influence: np.ndarray, residuals: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """Return the same for whole units, each with the share of its noise that the fit took."""
+    rows = fit.rows
+    taken = (rows.by_unit(fit.basis * influence) ** 2).sum(axis=0)
+    taken += rows.by_unit(influence) ** 2 / rows.weights.sum()
+    kept = (1 - taken / rows.by_unit(influence**2).clip(1e-300)).clip(0.01)
+    parts = rows.by_unit(abs(influence)) ** 2
+    dof = max(parts.sum() ** 2 / (parts @ parts) - 1, 1)
+    return rows.by_unit(influence * residuals) ** 2 @ (1 / kept), dof

@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import stats
 
 from ...._table import MISSING, Schema, Table, listed, warn
+from ..._traits._traits import Errors
 from .._adjustment import READ_OFF, Adjustment
 from ._contrasts import MOST_UNMATCHED, Contrast, unidentified
 from ._question import Estimate, Question
@@ -54,36 +55,42 @@ _PREMISES = {
     "given": "The adjustment holds every common cause, and nothing that the cause affects.",
 }
 _ASSUMPTIONS = (
-    "Rows are independent. Cells are missing at random, given the rest of their row. The curves "
+    "are independent. Cells are missing at random, given the rest of their row. The curves "
     "and interactions that were found describe the outcome, or else a categorical cause. An "
     "interval takes its row's adjustment as valid."
 )
+_OF_TRAITS = (
+    "A trait is in standard deviations and acts in a straight line. Its items are related to all "
+    "else through it alone."
+)
 
 
-def read_adjustment(adjust_for: Any, table: Table, schema: Schema, *pair: int) -> Adjustment:
+def read_adjustment(adjust_for: Any, schema: Schema, *pair: int) -> Adjustment:
     """Check the set that a user names."""
     if isinstance(adjust_for, str) or not np.iterable(adjust_for):
         raise ValueError(f"adjust_for must be a list of column names, got {adjust_for!r}.")
     columns = sorted({schema.index(name) for name in adjust_for})
     if own := [schema.names[j] for j in pair if j in columns]:
         raise ValueError(f"adjust_for may not hold the cause or the outcome: {listed(own)}.")
-    _refuse_left_out(table, schema, columns)
+    _refuse_left_out(schema, columns)
     return Adjustment("given", tuple(columns), support=1.0)
 
 
-def _refuse_left_out(table: Table, schema: Schema, columns: Sequence[int]) -> None:
+def _refuse_left_out(schema: Schema, columns: Sequence[int]) -> None:
     for column in columns:
-        if table.n_levels[column] == 1:
+        if (labels := schema.labels[column]) is not None and len(labels) <= 1:
             raise ValueError(f"Column '{schema.names[column]}' is constant or was left out.")
 
 
 class Effect:
     """The effect of one column on another, under any adjustment."""
 
-    def __init__(self, table: Table, schema: Schema, cause: int, outcome: int, among: str):
-        _refuse_left_out(table, schema, (cause, outcome))
+    def __init__(
+        self, table: Table, schema: Schema, cause: int, outcome: int, among: str, errors: Errors
+    ):
+        _refuse_left_out(schema, (cause, outcome))
         self.table, self.names, self.cause, self.outcome = table, schema.names, cause, outcome
-        self.question = Question(table, schema, cause, outcome, among)
+        self.question = Question(table, schema, cause, outcome, among, errors)
 
     def frame(
         self, adjustments: list[Adjustment], level: float, premise: str, why: str
@@ -114,7 +121,11 @@ class Effect:
         frame = pd.DataFrame(rows, columns=_COLUMNS)
         if None in question.outcomes:  # Beside a None, pandas would make floats of whole numbers.
             frame["outcome_level"] = pd.Series([row[3] for row in rows], dtype=object)
-        frame.attrs["assumptions"] = f"{_PREMISES[premise]} {_ASSUMPTIONS}"
+        units = self.table.units
+        independent = "Rows" if units is None or len(set(units)) == len(units) else "Units"
+        frame.attrs["assumptions"] = f"{_PREMISES[premise]} {independent} {_ASSUMPTIONS}"
+        if self.table.straight:
+            frame.attrs["assumptions"] += f" {_OF_TRAITS}"
         return frame
 
     def _read_off(self, verdict: str) -> Estimate:

@@ -59,7 +59,7 @@ def informing(table: Table, used: Sequence[int], others: Sequence[int]) -> list[
 
 def split_gappy_rows(table: Table) -> Table:
     """Sort the rows, and split heavy ones with gaps, so that weights act as repeated rows."""
-    distinct = table.patterns()[0]
+    distinct = table.patterns(by_unit=True)[0]
     gappy = distinct.weights * (distinct.codes == MISSING).any(axis=0)
     n_parts = np.ceil(gappy / max(1, gappy.sum() / _MOST_PARTS)).clip(1).astype(np.intp)
     parts = replace(distinct, weights=distinct.weights / n_parts)
@@ -121,7 +121,7 @@ def imputations(rows: Rows, adjustment: Sequence[int]) -> Iterator[Rows]:
 
     def sweep(rows: Rows, trust: np.ndarray | float = 1.0) -> Rows:
         # The Bayesian bootstrap carries the doubt about the models into the draws.
-        reweighted = replace(rows, weights=trust * rng.gamma(rows.weights).clip(1e-12))
+        reweighted = replace(rows, weights=trust * _bootstrap(rows, rng).clip(1e-12))
         models = {j: _Model(reweighted, j, terms[j]) for j in parents}
         for j, at in gaps.items():
             children = [models[k] for k in chain if j in parents.get(k, ())]
@@ -142,6 +142,12 @@ def imputations(rows: Rows, adjustment: Sequence[int]) -> Iterator[Rows]:
         for _ in range(n_sweeps):
             rows = sweep(rows)
         yield rows
+
+
+def _bootstrap(rows: Rows, rng: np.random.Generator) -> np.ndarray:
+    if rows.units is None:
+        return rng.gamma(rows.weights)
+    return rows.weights * rng.exponential(size=rows.units.max() + 1)[rows.units]
 
 
 def _redraw(

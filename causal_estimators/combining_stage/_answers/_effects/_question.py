@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...._table import MISSING, Schema, Table, listed, warn
+from ..._traits._traits import Errors
 from ._contrasts import Contrast, differences, slope, unidentified
 from ._gaps import imputations, informing, pool, split_gappy_rows
+from ._measured import widening
 from ._rows import CAUSE, MOST_LEVELS, OUTCOME, Rows, as_numbers, cells_of_codes
 
 # With a larger share of gaps in a column, the estimate rests more on models than on cells.
@@ -33,7 +35,10 @@ def is_quantity(schema: Schema, column: int) -> bool:
 class Question:
     """``compared`` and ``outcomes`` hold the columns' labels, with None for a slope or a mean."""
 
-    def __init__(self, table: Table, schema: Schema, cause: int, outcome: int, among: str):
+    def __init__(
+        self, table: Table, schema: Schema, cause: int, outcome: int, among: str, errors: Errors
+    ):
+        self.errors = errors
         counted = [j for j in (cause, outcome) if is_quantity(schema, j) and j not in table.values]
         self.table = table = as_numbers(table, counted)
         self.names, self.pair, self.among = schema.names, [cause, outcome], among
@@ -96,9 +101,10 @@ class Question:
         if not rows.is_number(CAUSE) and len(rows.columns[CAUSE].levels) < len(self._levels):
             notes.append("Some levels of the cause are not in these rows.")
         unit = rows.columns[OUTCOME].unit / rows.columns[CAUSE].unit
+        wider = unit * widening(self.table, used, self.errors)
         scaled = [
             each._replace(
-                effect=each.effect * unit, error=each.error * unit, noise=each.noise * unit
+                effect=each.effect * unit, error=each.error * wider, noise=each.noise * unit
             )
             for each in found
         ]

@@ -169,7 +169,8 @@ def _forward(
         after = residuals - np.outer(pulls[:, best] / gram[best, best], new)
         # Noise that is uneven or has long tails mimics a curve, so White's error must agree.
         kept = (1 - new**2 / weights / gram[best, best]).clip(1e-6)
-        if pulls[target, best] ** 2 < price * ((new * after[target] / kept) ** 2 / weights).sum():
+        parts = fit.rows.by_unit(new * after[target] / kept / weights)
+        if pulls[target, best] ** 2 < price * (parts @ parts):
             least[best] = np.inf
             continue
         added.append(candidates[best])

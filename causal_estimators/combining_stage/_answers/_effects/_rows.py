@@ -12,6 +12,7 @@ from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 from scipy.special import ndtr
 
 from ...._dependence._basis import level_places
@@ -50,6 +51,7 @@ class Variable(NamedTuple):
     is_ordered: bool
     ranks: Scale | None = None
     unit: float = 1.0
+    is_straight: bool = False
 
 
 def as_numbers(table: Table, columns: Iterable[int]) -> Table:
@@ -82,11 +84,12 @@ def _rank_scale(cells: np.ndarray, weights: np.ndarray) -> Scale:
 
 @dataclass
 class Rows:
-    """The cause, the outcome and then other columns. A gap is NaN, and weights are frequencies."""
+    """The cause, the outcome and then other columns. A gap is NaN; units are as in ``Table``."""
 
     columns: list[Variable]
     cells: list[np.ndarray]
     weights: np.ndarray
+    units: np.ndarray | None = None
     _ranks: dict[int, np.ndarray] = field(default_factory=dict, init=False)
     _curves: dict[int, np.ndarray] = field(default_factory=dict, init=False)
 
@@ -101,12 +104,14 @@ class Rows:
                 mean, unit = mean_and_spread(values[seen], weights)
                 cells.append((values - mean) / unit)
                 levels = np.unique(cells[j][seen]) if j in long else np.empty(0)
-                columns.append(Variable(levels, True, _rank_scale(cells[j][seen], weights), unit))
+                ranks = _rank_scale(cells[j][seen], weights)
+                columns.append(Variable(levels, True, ranks, unit, j in table.straight))
             else:
                 cells.append(np.append(cells_of_codes(table, j), np.nan)[codes])
                 levels = np.unique(cells[j][seen])
                 columns.append(Variable(levels, j in table.scores and len(levels) > 2))
-        return cls(columns, cells, table.weights)
+        units = None if table.units is None else np.unique(table.units, return_inverse=True)[1]
+        return cls(columns, cells, table.weights, units)
 
     def is_number(self, column: int) -> bool:
         return self.columns[column].ranks is not None
@@ -116,6 +121,12 @@ class Rows:
 
     def mean(self, values: np.ndarray) -> np.ndarray:
         return values @ self.weights / self.weights.sum()
+
+    def by_unit(self, values: np.ndarray) -> np.ndarray:
+        """Return weighted sums whose squares add up to the variance of the weighted total."""
+        if self.units is None:
+            return values * np.sqrt(self.weights)
+        return values @ sparse.csr_array((self.weights, (np.arange(len(self.units)), self.units)))
 
     def codes(self, column: int) -> np.ndarray:
         """Return each cell's place among the column's levels."""
@@ -133,6 +144,7 @@ class Rows:
 
     def factors(self, columns: Sequence[int], terms: Sequence[Term]) -> list[Term]:
         """Return what may be multiplied: the terms in these columns, and the line of any order."""
+        columns = [j for j in columns if not self.columns[j].is_straight]
         lines = [(Atom(j, "line"),) for j in columns if self.columns[j].is_ordered]
         short = {j for j in columns if len(self.columns[j].levels) <= _MOST_FACTOR_LEVELS}
         usable = short | set(filter(self.is_number, columns))
@@ -140,7 +152,7 @@ class Rows:
         return list(dict.fromkeys([*lines, *own]))
 
     def curves(self, column: int) -> list[Term]:
-        if (ranks := self.columns[column].ranks) is None:
+        if (ranks := self.columns[column].ranks) is None or self.columns[column].is_straight:
             return []
         bends = zip(_BENDS.tolist(), ranks.inverse(_BENDS).tolist(), strict=True)
         hinges = [Atom(column, "below" if score < 0 else "above", at) for score, at in bends]

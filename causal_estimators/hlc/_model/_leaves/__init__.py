@@ -6,7 +6,7 @@ from dataclasses import fields
 from typing import Any
 
 from ._base import GIVEN, LEAST_LOG, ORDINAL, SMALLEST, Leaf, mixed
-from ._column import TrainingColumn, blanked, distinct, holds_numbers
+from ._column import SHORT_SCALE, TrainingColumn, blanked, distinct, holds_numbers
 from ._count import Count
 from ._gaussian import GaussianLeaf
 from ._numeric import HEADER, PRIOR, Numeric
@@ -20,6 +20,7 @@ __all__ = [
     "LEAST_LOG",
     "ORDINAL",
     "PRIOR",
+    "SHORT_SCALE",
     "SMALLEST",
     "Binned",
     "FreeTable",

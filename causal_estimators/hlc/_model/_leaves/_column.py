@@ -10,6 +10,8 @@ from scipy.special import rel_entr
 
 from ...._table import MISSING, Schema, Table
 
+# Ratings and codes have up to this many levels. Whole numbers with more are measurements.
+SHORT_SCALE = 20
 # Up to this many heaps are point masses. More of them are a sign of rounding.
 _MAX_ATOMS = 4
 

@@ -20,6 +20,7 @@ from ._column import TrainingColumn
 from ._numeric import HEADER, Numeric, place_splines, spline_moments
 
 MAX_COUNT = 10**9
+_LOG_SHAPES = -12, 5
 
 
 @inner
@@ -87,7 +88,10 @@ class Count(Numeric):
         def loss(log_shape: float) -> float:
             return -(counts * replace(self, shape=math.exp(log_shape)).log_density(table, x)).sum()
 
-        best = minimize_scalar(loss, bounds=(-12, 5), options={"xatol": 1e-3})
+        low, high = _LOG_SHAPES
+        if loss(low) < loss(low + 0.1):  # No wider than a Poisson count, as with most ratings.
+            return replace(self, shape=math.exp(low))
+        best = minimize_scalar(loss, bounds=(low, high), options={"xatol": 1e-3})
         return replace(self, shape=math.exp(best.x))
 
     def log_base(self, x: np.ndarray) -> np.ndarray:

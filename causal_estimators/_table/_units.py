@@ -1,0 +1,146 @@
+"""The unit (person, school, firm) of each row: as ``groups`` gives it, or as a column does."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Iterable, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import fdtrc
+
+from ._columns import MAX_WHOLE_LEVELS, Column
+from ._reading import RawColumn, read_cells, read_target
+from ._row_signs import is_quantity
+from ._table import MISSING, Table
+from ._text_signs import dates, read_text
+
+# Fewer values do well as a node. So do labels up to the second number, unless all else fits.
+_FEWEST_UNITS, _MANY_UNITS = 15, 100
+_LEAST_REPEATED, _LARGEST_UNIT = 0.75, 0.15
+_YEARS = 1800, 2100
+# The middle half of evenly spread numbers has half of their range, and that of measurements less.
+_LEAST_SPREAD = 0.36
+_LEVEL, _MOST_CANDIDATES, _MOST_WITNESSES = 1e-6, 6, 50
+
+
+def read_groups(groups: Any, n_rows: int) -> np.ndarray:
+    """Return a number for the unit of each row."""
+    if np.ndim(groups) == 0 or len(groups) != n_rows:
+        found = f"has {len(groups):,}" if np.ndim(groups) else f"is {groups!r}"
+        raise ValueError(f"groups needs a unit for each of the {n_rows:,} rows of X, but {found}.")
+    if np.ndim(groups) > 1 and np.shape(groups)[1:] != (1,):
+        raise ValueError(f"groups must be one column, but has the shape {np.shape(groups)}.")
+    cells = read_target(np.ravel(groups) if np.ndim(groups) > 1 else groups, n_rows)[1]
+    units = pd.factorize(cells)[0]
+    if (units < 0).any():
+        raise ValueError(
+            f"groups has gaps, in {(units < 0).sum():,} rows. Drop those, or give each a unit."
+        )
+    return units
+
+
+def units_of(cells: RawColumn) -> np.ndarray:
+    """Return the units that a column names. A row with a gap there is a unit of its own."""
+    return np.where(cells.index, cells.index, -1 - np.arange(len(cells.index)))
+
+
+class _Candidate(NamedTuple):
+    """A column with many values that repeat. ``units`` rises with a number, and is 0 in gaps."""
+
+    is_even: bool  # Its values are more evenly filled than chance would make them.
+    n_units: int
+    name: str
+    column: int
+    is_number: bool
+    units: np.ndarray
+
+
+class _Clustering(NamedTuple):
+    share: float  # Of a column's variance, that between the units.
+    is_smooth: bool
+
+
+def find_unit_column(
+    table: Table, learnt: Sequence[Column], columns: Sequence[Any], eligible: Iterable[int]
+) -> int | None:
+    """Return the column that plainly identifies repeating units, if there is one.
+
+    It has many values that repeat, and the rows of a value are alike in two or more other
+    columns. If it is a number, its neighbouring values are no more alike than distant ones.
+    """
+    many = (j for j in eligible if not 1 < table.n_levels[j] < _FEWEST_UNITS)
+    candidates = filter(None, (_candidate(j, learnt[j], columns[j], table.weights) for j in many))
+    varying = sorted(np.flatnonzero(table.n_levels != 1).tolist(), key=lambda j: learnt[j].name)
+    witnesses = varying[:: 1 + len(varying) // _MOST_WITNESSES]
+    ranks, found = cache(table.centred_ranks), []
+    for each in heapq.nlargest(_MOST_CANDIDATES, candidates):
+        alike = {
+            j: clustering
+            for j in witnesses
+            if j != each.column
+            if (clustering := _clustering(ranks(j), each.units * (table.codes[j] != MISSING)))
+        }
+        # A column that changes smoothly with a number, and not only with it, shows a quantity.
+        smooth = [share for share, is_smooth in alike.values() if is_smooth and each.is_number]
+        n_against = sum(share < 1 for share in smooth)
+        if len(alike) - len(smooth) <= n_against or len(alike) - n_against < 2:
+            continue
+        is_measured = any(alike[j].share == 1 and is_quantity(table, j) for j in alike)
+        fewest = MAX_WHOLE_LEVELS if each.is_number else _MANY_UNITS
+        if each.is_even or is_measured or each.n_units > fewest:
+            strength = round(sum(share for share, _ in alike.values()), 6)
+            found.append((strength, not each.is_number, -len(smooth), each.name, each.column))
+    return max(found)[-1] if found else None
+
+
+def _candidate(j: int, column: Column, raw: Any, weights: np.ndarray) -> _Candidate | None:
+    if column.values is not None and (column.values[:100] % 1 > 0).any():
+        return None
+    cells = read_cells(column.name, raw)
+    sizes = np.bincount(cells.index, weights, len(cells.distinct) + 1)[1:]
+    used, is_number = sizes.nonzero()[0], cells.is_numeric and not cells.declared_categorical
+    used = used[cells.distinct[used].argsort()] if is_number else used
+    sizes = sizes[used]
+    if (
+        len(sizes) < _FEWEST_UNITS
+        or sizes[sizes > 1].sum() < _LEAST_REPEATED * sizes.sum()
+        or sizes.max() > _LARGEST_UNIT * sizes.sum()
+        or cells.ranks is not None
+        or (is_number and not _are_codes(cells.distinct[used], sizes))
+        or (column.texts is not None and dates(read_text(column.name, column.texts)))
+    ):
+        return None
+    unit = np.zeros(len(cells.distinct) + 1, dtype=np.intp)
+    unit[used + 1] = np.arange(1, len(used) + 1)
+    is_even = bool(sizes.var() < sizes.mean() / 3)
+    return _Candidate(is_even, len(used), column.name, j, is_number, unit[cells.index])
+
+
+def _are_codes(numbers: np.ndarray, sizes: np.ndarray) -> bool:
+    """Say whether the rows are spread evenly over rising whole numbers that are no years."""
+    if numbers.dtype.kind == "f" or (_YEARS[0] <= numbers[0] and numbers[-1] <= _YEARS[1]):
+        return False
+    steps = np.diff(numbers := numbers.astype(np.float64))
+    places = np.arange(len(numbers)) if np.mean(steps == steps.min()) > 0.8 else numbers
+    first, third = places[np.searchsorted(sizes.cumsum() / sizes.sum(), [0.25, 0.75])]
+    return bool(third - first >= _LEAST_SPREAD * (places[-1] - places[0]))
+
+
+def _clustering(ranks: np.ndarray, units: np.ndarray) -> _Clustering | None:
+    """Return how alike the rows of a unit are in a column, if they clearly are."""
+    sizes, sums, squares = (np.bincount(units, each)[1:] for each in (None, ranks, ranks**2))
+    sums, sizes = sums[sizes > 0], sizes[sizes > 0]
+    n_units, n_rows, means = len(sizes), sizes.sum(), sums / sizes
+    if not 3 <= n_units < n_rows:
+        return None
+    within = (squares.sum() - sums @ means) / (n_rows - n_units)
+    between = (sums @ means - sums.sum() ** 2 / n_rows) / (n_units - 1)
+    if fdtrc(n_units - 1, n_rows - n_units, max(between, 0) / max(within, 1e-12)) > _LEVEL:
+        return None
+    variance = squares.sum() / n_rows - (sums.sum() / n_rows) ** 2
+    # Von Neumann's successive differences leave out what is smooth.
+    rough = np.mean(np.diff(means) ** 2 / (1 / sizes[1:] + 1 / sizes[:-1]))
+    return _Clustering(round(1 - within / variance, 9), rough - within < (between - within) / 2)

@@ -1,0 +1,92 @@
+"""The question by which fitted graphs are compared: how likely some rows are."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from ..._base import TableEstimator
+from ..._dependence._families import fit_network
+from ..._dependence._network import Network
+from ..._dependence._terms import Terms
+from ..._table import MISSING, Table, place_rows
+from .._nodes import Nodes
+from ._likelihood import log_likelihood
+
+
+class ScoreQueries(TableEstimator):
+    """The part of ``CombiningStageEstimator`` that scores rows."""
+
+    graph_: Any
+    _nodes: Nodes
+    _table: Table
+
+    @cached_property
+    def _network(self) -> Network:
+        return fit_network(Terms(self._table), self.graph_._one_dag())
+
+    def score_samples(self, X: Any, y: Any = None, groups: Any = None) -> np.ndarray:
+        """Return each row's log-likelihood under one DAG of the class, with smoothed parameters.
+
+        A PAG gets one DAG with its adjacencies, which is an approximation. With lags, it is the
+        likelihood of the present given the past. With ``latents``, it is that of the traits'
+        scores and the plain columns, so it compares only models that have the same traits.
+
+        Parameters
+        ----------
+        X : frame, array or list of rows
+            The rows. Missing cells and unseen categories are summed out. A whole number that an
+            ordered column did not have in ``fit`` scores between its neighbours.
+        y : array-like of shape (n_rows,), default=None
+            The target, if ``fit`` had one. Without it, it is summed out.
+        groups : array-like of shape (n_rows,), default=None
+            With lags, the series of each row.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            Finite log-likelihoods.
+        """
+        return self._log_likelihood(X, y, None, groups)[1]
+
+    def _log_likelihood(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any
+    ) -> tuple[Table, np.ndarray]:
+        check_is_fitted(self)
+        placed = place_rows(self, self._schema, X, y, sample_weight)
+        nodes, families = self._nodes, self._network.families
+        if not nodes.lags:
+            return placed.table, placed.blend(log_likelihood(families, nodes.table(placed.parts)))
+        table = nodes.table(self._weigh(placed.table, X, groups)).take_rows(placed.rows)
+        table.codes[: nodes.n_present] = MISSING
+        past = log_likelihood(families, table)
+        table.codes[: nodes.n_present] = placed.parts.codes[nodes.columns]
+        return placed.table, placed.blend(log_likelihood(families, table) - past)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> float:
+        """Return the mean of :meth:`score_samples`, by which graphs can be compared.
+
+        For a PAG it is an approximation, from one DAG with its adjacencies.
+
+        Parameters
+        ----------
+        X : frame, array or list of rows
+            The rows. Those that are wholly empty do not count.
+        y : array-like of shape (n_rows,), default=None
+            The target, if ``fit`` had one.
+        sample_weight : array-like of shape (n_rows,), default=None
+            The weights in that mean.
+        groups : array-like of shape (n_rows,), default=None
+            With lags, the series of each row.
+
+        Returns
+        -------
+        float
+            The mean log-likelihood; higher is better.
+        """
+        table, scores = self._log_likelihood(X, y, sample_weight, groups)
+        weights = table.weights * (table.codes != MISSING).any(axis=0)
+        return float(np.average(scores, weights=weights)) if weights.any() else 0.0

@@ -1,0 +1,210 @@
+"""The nodes of a graph: the columns but one that names units, their past values, and traits."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from .._base import _names_in
+from .._saving import Part, State
+from .._table import MISSING, Schema, Table, as_sample, discounted, listed, warn
+from .._table._design_effect import design_effects
+from .._table._reading import MAX_CELLS, MAX_COLUMNS
+from .._table._row_signs import serial_columns
+from ..graph._series import lagged_names
+from ._traits._traits import Errors, Traits
+
+# With fewer series than this, blocks of time are the units.
+_MANY_SERIES = 30
+
+
+@dataclass(frozen=True)
+class Nodes(Part):
+    """Node ``i + lag * len(columns)`` is the column ``columns[i]``, so many steps ago.
+
+    The past of a ``steady`` node, such as a person's sex or the month, follows from its present,
+    so it is left out, and nothing that varies can cause it. A trait stands in the place of one of
+    its items, and the others are no nodes.
+    """
+
+    columns: Sequence[int]
+    lags: int = 0
+    steady: Sequence[int] = ()
+    traits: Traits | None = None
+
+    @classmethod
+    def learn(cls, schema: Schema, table: Table, lags: int) -> Nodes:
+        columns = [j for j in range(table.n_columns) if j != schema.unit_column]
+        if not lags:
+            if len(serial := serial_columns(table)) > 1:
+                warn(
+                    f"In {listed(schema.names[j] for j in serial)}, the rows follow one another as "
+                    "those of a series do. Edges may then stand for what passed over time. "
+                    "Set lags, and pass groups if there are several series."
+                )
+            return cls(columns)
+        _check_lags(table, lags, len(columns))
+        before = _previous_rows(table)
+        return cls(
+            columns, lags, [i for i, j in enumerate(columns) if _is_steady(table, j, before)]
+        )
+
+    def with_traits(self, traits: Traits) -> Nodes:
+        gone = set().union(*traits.items.values()) - set(traits.places)
+        return replace(self, columns=[j for j in self.columns if j not in gone], traits=traits)
+
+    def remeasured(self, schema: Schema, table: Table) -> tuple[Nodes, Errors]:
+        """Return the nodes with any traits measured in these rows, and the errors by node."""
+        if self.traits is None:
+            return self, {}
+        traits, errors = self.traits.remeasured(schema, table)
+        return replace(self, traits=traits), {self.columns.index(j): errors[j] for j in errors}
+
+    def refuse_items(self, schema: Schema, named: Any) -> None:
+        """Refuse the name of an item, wherever it is nested, if that of a node is needed."""
+        traits, names = self.traits.items if self.traits else {}, set(_names_in(named))
+        for trait, items in traits.items():
+            if found := [schema.names[j] for j in items if schema.names[j] in names - set(traits)]:
+                raise ValueError(
+                    f"Items are no nodes, so name the trait '{trait}' in place of {listed(found)}."
+                )
+
+    def behind(self, node: int) -> list[int]:
+        """Return the columns that a node is made from."""
+        column = self.columns[node % self.n_present]
+        items = self.traits.items.values() if self.traits else ()
+        return next((own for own in items if column in own), [column])
+
+    @property
+    def n_present(self) -> int:
+        return len(self.columns)
+
+    def node(self, node: int, lag: int) -> int:
+        """Return what stands for a node, so many steps earlier."""
+        return node if node in self.steady else node + lag * self.n_present
+
+    @property
+    def idle(self) -> list[int]:
+        return [i + lag * self.n_present for lag in range(1, self.lags + 1) for i in self.steady]
+
+    def is_past(self, a: int, b: int) -> bool:
+        """Say whether an edge between two nodes would not lead into the present."""
+        return max(a, b) >= self.n_present and (
+            min(a, b) >= self.n_present or min(a, b) in self.steady
+        )
+
+    def schema(self, of_columns: Schema) -> Schema:
+        of_columns = self.traits.schema(of_columns) if self.traits else of_columns
+        columns, idle = list(self.columns) * (self.lags + 1), set(self.idle)
+        present = [of_columns.names[j] for j in self.columns]
+        past = lagged_names(present, self.lags)
+        if taken := sorted(set(present) & set(past)):
+            raise ValueError(f"With lags, {listed(taken)} would name two nodes. Rename the column.")
+        labels, scores = of_columns.labels, of_columns.scores
+        return Schema(
+            (*present, *past),
+            [np.empty(0, int) if i in idle else labels[j] for i, j in enumerate(columns)],
+            of_columns.has_target and not self.lags,
+            {i: scores[j] for i, j in enumerate(columns) if j in scores and i not in idle},
+        )
+
+    def table(self, table: Table) -> Table:
+        """Return the nodes in every row. What came before the start of a series is a gap."""
+        table = self.traits.table(table) if self.traits else table
+        if not self.lags:
+            return table if self.n_present == table.n_columns else table.take_columns(self.columns)
+        before, steps = _previous_rows(table), [table.take_columns(self.columns)]
+        past = steps[0].blanked(self.steady)
+        for _ in range(self.lags):
+            steps.append(past := past.shifted(before))
+        return side_by_side(steps)
+
+    def sample(self, table: Table, first_step: int | None = None) -> Table:
+        """Return the nodes in the rows that have a past, each with its unit for resampling."""
+        nodes = self.table(table)
+        if not self.lags:
+            return nodes
+        steps, first_step = _steps(table), self.lags if first_step is None else first_step
+        units = np.zeros(table.n_rows, dtype=np.intp) if table.units is None else table.units
+        if len(pd.unique(units)) < _MANY_SERIES:
+            length = max(round(table.n_rows ** (1 / 3)), 1)
+            units = pd.factorize(units)[0] * table.n_rows + steps // length
+        weights = table.weights * (table.is_filled() & (steps >= first_step))
+        if not weights.any():
+            raise ValueError(f"This needs {first_step} lags, but no series has so many more rows.")
+        return replace(nodes, weights=weights, units=units)
+
+    def evidence(self, table: Table) -> Table:
+        """Return the table to search. With lags, only what the past leaves open is discounted."""
+        sample = self.sample(table)
+        if self.lags:
+            by_series = as_sample(replace(sample, units=table.units)).without_empty_rows()
+            past = [*self.steady, *range(self.n_present, sample.n_columns)]
+            typical, inflation = design_effects(by_series, given=past)
+            sample = as_sample(sample).without_empty_rows()
+            return replace(sample, weights=sample.weights / typical, inflation=inflation)
+        table = discounted(sample)
+        if self.traits is None:
+            return table
+        factors = np.ones(self.n_present, dtype=np.float32)
+        factors[np.searchsorted(self.columns, self.traits.places)] = self.traits.inflation
+        by_design = np.float32(1) if table.inflation is None else table.inflation
+        return replace(table, inflation=np.outer(factors, factors) * by_design)
+
+    def to_state(self) -> State:
+        return super().to_state() | {"traits": self.traits and self.traits.to_state()}
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        traits = state["traits"] and Traits.from_state(state["traits"])
+        return super().from_state(state | {"traits": traits})
+
+
+def side_by_side(tables: Sequence[Table]) -> Table:
+    """Join tables of equal width, with the weights and units of the first."""
+    width = tables[0].n_columns
+    return replace(
+        tables[0],
+        codes=np.vstack([each.codes for each in tables]),
+        n_levels=np.concatenate([each.n_levels for each in tables]),
+        values={k * width + j: v for k, t in enumerate(tables) for j, v in t.values.items()},
+        scores={k * width + j: s for k, t in enumerate(tables) for j, s in t.scores.items()},
+    )
+
+
+def _by_series(table: Table) -> pd.api.typing.SeriesGroupBy:
+    units = np.zeros(table.n_rows) if table.units is None else table.units
+    return pd.Series(np.arange(table.n_rows)).groupby(units)
+
+
+def _steps(table: Table) -> np.ndarray:
+    return _by_series(table).cumcount().to_numpy()
+
+
+def _previous_rows(table: Table) -> np.ndarray:
+    return _by_series(table).shift(fill_value=MISSING).to_numpy()
+
+
+def _is_steady(table: Table, column: int, before: np.ndarray) -> bool:
+    """Say whether a column moves by a fixed step, or its labels go round in a fixed order."""
+    numbers = table.numbers(column)
+    moves = pd.DataFrame({"old": numbers[before], "new": numbers})[before != MISSING].dropna()
+    distinct, changes = moves.drop_duplicates(), (moves["new"] - moves["old"]).to_numpy()
+    is_cycle = distinct["old"].is_unique and len(moves) >= 3 * len(distinct)
+    return is_cycle or np.allclose(changes, changes[:1], 1e-6, 0)
+
+
+def _check_lags(table: Table, lags: int, n_columns: int) -> None:
+    if lags >= (longest := _steps(table).max() + 1):
+        which = "X" if table.units is None else "the longest of the groups"
+        raise ValueError(f"lags={lags} needs more rows in a series, but {which} has {longest}.")
+    n_nodes = n_columns * (lags + 1)
+    if n_nodes > MAX_COLUMNS or n_nodes * table.n_rows > MAX_CELLS:
+        raise ValueError(
+            f"lags={lags} makes {n_nodes:,} nodes in {table.n_rows:,} rows; the limits are "
+            f"{MAX_COLUMNS:,} nodes and {MAX_CELLS:,} cells."
+        )

@@ -1,0 +1,68 @@
+"""The evidence for a tree in rows that share units, or have sampling weights."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..._table import Table, discounted
+from ._leaves import SHORT_SCALE
+from ._tree import Tree
+
+# Chance alone inflates some pair almost this much, and BIC's penalty outweighs that.
+_HARMLESS = 2.0
+# A Gaussian that collapses on one row pays for itself if the row weighs more than about this.
+_HEAVY = 1.5
+
+
+def as_evidence(table: Table) -> Table:
+    """Return the rows that say something, with weights that sum to the N of BIC.
+
+    One likelihood serves all columns, so the pair with the least evidence sets it. Otherwise
+    columns that never change within a unit would breed classes, as would one measurement alone.
+    """
+    table = discounted(table)
+    if table.inflation is None:
+        return table
+    is_short = (table.n_levels > 0) & (table.n_levels <= SHORT_SCALE)
+    worst = float(np.where(np.diag(is_short), 1, table.inflation).max())
+    return replace(
+        table, weights=table.weights / (worst if worst > _HARMLESS else 1), inflation=None
+    )
+
+
+@dataclass(frozen=True)
+class Heaviness:
+    """The mean weight of the heaviest units that make up each of some ``shares`` of the whole.
+
+    A small state may be a few heavy units, whose chance likeness counts that many times. So its
+    parameters cost as many times more.
+    """
+
+    shares: np.ndarray
+    weights: np.ndarray
+
+    @classmethod
+    def of(cls, table: Table) -> Heaviness | None:
+        """Return that of a table of evidence, if it has heavy units or heavy sampled rows."""
+        if table.units is None:
+            return None
+        total, masses = table.weights.sum(), np.bincount(table.units, table.weights)
+        # A unit is the less like one row, the more evidence its rows hold apart.
+        masses *= min(1, total / (masses @ masses)) ** 2
+        if table.is_sampled and table.values and table.weights.max() > masses.max():
+            masses = table.weights
+        masses = np.sort(masses[masses > 0])[::-1]
+        sums = masses.cumsum()
+        return cls(sums / sums[-1], (masses**2).cumsum() / sums) if masses[0] > _HEAVY else None
+
+    def extra_parameters(self, tree: Tree) -> float:
+        """Return the surcharge on all states, as if each had two parameters for a neighbour."""
+        return sum(
+            2 * len(tree.joints[latent]) * self._excess(tree.marginal(latent))
+            for latent in tree.latents
+        )
+
+    def _excess(self, shares: np.ndarray) -> float:
+        return float((np.interp(shares, self.shares, self.weights) - _HEAVY).clip(0).sum())
