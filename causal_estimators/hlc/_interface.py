@@ -65,8 +65,9 @@ class Learner:
     def column_groups(self, part: Table, seed: int) -> list[list[int]]:
         """Return the groups of a tree that is learnt from some of the table's rows."""
         plan = self._estimator._plan(self.table.patterns()[0], self._structure, time.time())
-        part = part.patterns()[0]
-        plan = replace(plan, choices=[own.among(part, j) for j, own in enumerate(plan.choices)])
+        heaviness, part = Heaviness.of(part), part.patterns()[0]
+        choices = [own.among(part, j) for j, own in enumerate(plan.choices)]
+        plan = replace(plan, choices=choices, heaviness=heaviness)
         seeds = np.random.default_rng(seed).integers(2**31, size=self._estimator.n_init).tolist()
         with one_blas_thread():
             tree = with_derived(learn(part, plan, seeds, 1, lambda step: None)[0].tree, part, plan)

@@ -69,6 +69,14 @@ def test_no_class_is_a_few_heavy_rows_or_units_but_a_small_true_one_is_found(hea
     assert estimator.bic(noise[rows], **given) == pytest.approx(-2 * estimator.bic_score_)
 
 
+def test_heavy_rows_group_no_columns_in_resamples():
+    rng = np.random.default_rng(2)
+    noise, weights = rng.normal(size=(600, 8)), rng.lognormal(0, 0.9, 600)
+    estimator = flat(effort=0.3, correlated=None)
+    found = inspection.group_confidence(estimator, noise, n_resamples=6, sample_weight=weights)
+    assert found["together"].max() == 0
+
+
 def test_a_heavy_row_does_not_pass_the_test_of_another_class():
     p_values = []
     for rng in map(np.random.default_rng, (2, 3, 5, 8)):
