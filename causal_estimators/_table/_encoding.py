@@ -32,7 +32,7 @@ from ._refusals import is_refusal
 from ._rules import check_table, check_values
 from ._table import MISSING, Schema, Table
 from ._table_signs import Reading
-from ._units import find_unit_column, read_groups, units_of
+from ._units import find_groups_column, find_unit_column, read_groups, units_of
 from ._weights import are_sampling_weights
 
 _MIN_PARALLEL_CELLS = 20_000_000
@@ -107,13 +107,13 @@ def learn_table(
     if len(source.weights) * len(names) > max_distinct_cells:
         _check_distinct_rows(source, max_distinct_cells)
 
-    unit_column = None
+    is_listed = not isinstance(estimator.categorical_features, str)
+    free = [j for j in range(n_features) if names[j] not in named and not (is_listed and wanted[j])]
     if units is None:
         learnt, table = _learn(source, estimator.n_jobs)
-        is_listed = not isinstance(estimator.categorical_features, str)
-        free = (j for j in range(n_features) if names[j] not in named)
-        eligible = [j for j in free if not (is_listed and wanted[j])]
-        unit_column = find_unit_column(table, learnt, source.columns, eligible)
+        unit_column = find_unit_column(table, learnt, source.columns, free)
+    else:
+        unit_column = find_groups_column(groups, units, columns, free)
     if unit_column is not None:
         units = units_of(read_cells(names[unit_column], columns[unit_column]))
         warn(

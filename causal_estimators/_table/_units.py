@@ -19,7 +19,7 @@ from ._text_signs import dates, read_text
 
 # Fewer values do well as a node. So do labels up to the second number, unless all else fits.
 _FEWEST_UNITS, _MANY_UNITS = 15, 100
-_LEAST_REPEATED, _LARGEST_UNIT = 0.75, 0.15
+_LEAST_REPEATED, _LARGEST_UNIT, _LEAST_FILL = 0.75, 0.15, 0.75
 _YEARS = 1800, 2100
 # The middle half of evenly spread numbers has half of their range, and that of measurements less.
 _LEAST_SPREAD = 0.36
@@ -47,6 +47,17 @@ def units_of(cells: RawColumn) -> np.ndarray:
     return np.where(cells.index, cells.index, -1 - np.arange(len(cells.index)))
 
 
+def find_groups_column(
+    groups: Any, units: np.ndarray, columns: Sequence[Any], eligible: Iterable[int]
+) -> int | None:
+    """Return the column that ``groups`` was taken from, unless it would do well as a node."""
+    if not _FEWEST_UNITS <= units.max() + 1 < len(units):
+        return None
+    first = str(np.ravel(groups)[0])
+    alike = (j for j in eligible if str(columns[j][0]) == first)
+    return next((j for j in alike if (pd.factorize(columns[j])[0] == units).all()), None)
+
+
 class _Candidate(NamedTuple):
     """A column with many values that repeat. ``units`` rises with a number, and is 0 in gaps."""
 
@@ -69,7 +80,8 @@ def find_unit_column(
     """Return the column that plainly identifies repeating units, if there is one.
 
     It has many values that repeat, and the rows of a value are alike in two or more other
-    columns. If it is a number, its neighbouring values are no more alike than distant ones.
+    columns, or in one if they are the waves of a panel. If it is a number, its neighbouring values
+    are no more alike than distant ones.
     """
     many = (j for j in eligible if not 1 < table.n_levels[j] < _FEWEST_UNITS)
     candidates = filter(None, (_candidate(j, learnt[j], columns[j], table.weights) for j in many))
@@ -77,20 +89,24 @@ def find_unit_column(
     witnesses = varying[:: 1 + len(varying) // _MOST_WITNESSES]
     ranks, found = cache(table.centred_ranks), []
     for each in heapq.nlargest(_MOST_CANDIDATES, candidates):
-        alike = {
-            j: clustering
-            for j in witnesses
-            if j != each.column
-            if (clustering := _clustering(ranks(j), each.units * (table.codes[j] != MISSING)))
-        }
+        others = [j for j in witnesses if j != each.column]
+        waves, alike = _waves(table, each, others), {}
+        for j in others:
+            units = each.units * (table.codes[j] != MISSING)
+            clustering = _clustering(ranks(j), units)
+            if not clustering and waves is not None:  # A trend that units share hides their levels.
+                clustering = _clustering(_centred(ranks(j), waves * (units > 0)), units)
+            if clustering:
+                alike[j] = clustering
         # A column that changes smoothly with a number, and not only with it, shows a quantity.
         smooth = [share for share, is_smooth in alike.values() if is_smooth and each.is_number]
         n_against = sum(share < 1 for share in smooth)
-        if len(alike) - len(smooth) <= n_against or len(alike) - n_against < 2:
+        is_panel = waves is not None
+        if len(alike) - len(smooth) <= n_against or len(alike) + is_panel - n_against < 2:
             continue
         is_measured = any(alike[j].share == 1 and is_quantity(table, j) for j in alike)
         fewest = MAX_WHOLE_LEVELS if each.is_number else _MANY_UNITS
-        if each.is_even or is_measured or each.n_units > fewest:
+        if is_panel or each.is_even or is_measured or each.n_units > fewest:
             strength = round(sum(share for share, _ in alike.values()), 6)
             found.append((strength, not each.is_number, -len(smooth), each.name, each.column))
     return max(found)[-1] if found else None
@@ -115,18 +131,39 @@ def _candidate(j: int, column: Column, raw: Any, weights: np.ndarray) -> _Candid
         return None
     unit = np.zeros(len(cells.distinct) + 1, dtype=np.intp)
     unit[used + 1] = np.arange(1, len(used) + 1)
-    is_even = bool(sizes.var() < sizes.mean() / 3)
-    return _Candidate(is_even, len(used), column.name, j, is_number, unit[cells.index])
+    return _Candidate(_is_even(sizes), len(used), column.name, j, is_number, unit[cells.index])
+
+
+def _is_even(sizes: np.ndarray) -> bool:
+    return bool(sizes.var() < sizes.mean() / 3)
 
 
 def _are_codes(numbers: np.ndarray, sizes: np.ndarray) -> bool:
     """Say whether the rows are spread evenly over rising whole numbers that are no years."""
     if numbers.dtype.kind == "f" or (_YEARS[0] <= numbers[0] and numbers[-1] <= _YEARS[1]):
         return False
+    if len(numbers) <= MAX_WHOLE_LEVELS and _is_even(sizes):  # Too few to judge their spread.
+        return True
     steps = np.diff(numbers := numbers.astype(np.float64))
     places = np.arange(len(numbers)) if np.mean(steps == steps.min()) > 0.8 else numbers
     first, third = places[np.searchsorted(sizes.cumsum() / sizes.sum(), [0.25, 0.75])]
     return bool(third - first >= _LEAST_SPREAD * (places[-1] - places[0]))
+
+
+def _waves(table: Table, candidate: _Candidate, columns: Iterable[int]) -> np.ndarray | None:
+    """Return each row's wave, from 1, if most units have most values of a column, and each once."""
+    most = table.n_rows / candidate.n_units / _LEAST_FILL
+    for j in columns if table.weights.max() <= 1 else ():
+        if table.n_levels[j] <= most and len(pd.unique(table.numbers(j)[: int(2 * most)])) <= most:
+            waves = pd.factorize(table.numbers(j))[0] + 1
+            cells = (candidate.units * (waves.max() + 1) + waves)[candidate.units * waves > 0]
+            if waves.max() <= most * len(cells) / table.n_rows and pd.Index(cells).is_unique:
+                return waves
+    return None
+
+
+def _centred(ranks: np.ndarray, waves: np.ndarray) -> np.ndarray:
+    return ranks - (np.bincount(waves, ranks) / np.bincount(waves).clip(1))[waves]
 
 
 def _clustering(ranks: np.ndarray, units: np.ndarray) -> _Clustering | None:

@@ -202,6 +202,27 @@ def test_a_column_that_names_units_serves_as_groups(kind, n_units):
     pd.testing.assert_frame_equal(model.effect("v0", "v1", X=named), expected.effect("v0", "v1"))
 
 
+@pytest.mark.parametrize("n_columns", [1, 3])
+@pytest.mark.parametrize("kind", IDENTIFIERS)
+def test_units_that_are_seen_in_waves_are_found_under_a_shared_trend(kind, n_columns):
+    rng, (units, waves) = np.random.default_rng(0), np.divmod(np.arange(240), 8)
+    values = rng.normal(size=(30, n_columns))[units] + rng.normal(size=(240, n_columns)) / 2
+    table = pd.DataFrame(values + 3 * waves[:, None]).add_prefix("v")
+    table = table.assign(wave=waves, who=IDENTIFIERS[kind](units))
+    assert "'who' identifies units" in messages(table.sample(frac=0.9, random_state=0))
+
+
+@pytest.mark.parametrize("kind", IDENTIFIERS)
+def test_the_column_that_groups_came_from_is_no_node(kind):
+    table, units, _ = designs.panel(18, 0, n_columns=4)
+    named = table.assign(who=IDENTIFIERS[kind](units))
+    with pytest.warns(UserWarning, match="'who' identifies units"):
+        model = CombiningStageEstimator().fit(named, groups=named["who"])
+    assert model.graph_ == CombiningStageEstimator().fit(table, groups=units).graph_
+    assert "identifies" not in messages(named, groups=named["who"], categorical_features=["who"])
+    assert "identifies" not in messages(table.assign(site=units // 3), groups=units // 3)
+
+
 def test_units_of_uneven_size_are_found_and_the_blanket_skips_their_column():
     table, units = dependent.cluster_trial(0, 150)
     X = table.assign(school=units)[["school", "wealth", "skill", "t"]]
