@@ -26,7 +26,7 @@ def is_quantity(table: Table, column: int) -> bool:
     return column in table.values or (column in table.scores and table.n_levels[column] > _FEW)
 
 
-def _quantities(table: Table) -> list[int]:
+def quantities(table: Table) -> list[int]:
     return [j for j in range(table.n_columns) if is_quantity(table, j)]
 
 
@@ -35,7 +35,7 @@ def hidden_units(reading: Reading) -> Findings:
     table = reading.table
     if table.units is not None:
         return
-    head = {j: table.numbers(j)[: 2 * _MOST_ROWS] for j in _quantities(table)}
+    head = {j: table.numbers(j)[: 2 * _MOST_ROWS] for j in quantities(table)}
     n_values = {j: len(pd.unique(cells)) for j, cells in head.items()}
     columns = [j for j in head if _FEW < n_values[j] <= min(table.n_rows / 2, len(head[j]) - 1)]
     # Heaps, such as of zeros, tend to come in the same rows.
@@ -78,7 +78,7 @@ def _tied_together(ranks: pd.DataFrame) -> Iterator[list[int]]:
 
 def serial_columns(table: Table) -> list[int]:
     """Return the quantities that wander from row to row of a unit, beyond what sorting explains."""
-    columns = _quantities(table)
+    columns = quantities(table)
     if len(columns) < 2 or table.n_rows < 10 * _FAR:
         return []
     units = np.zeros(table.n_rows) if table.units is None else table.units

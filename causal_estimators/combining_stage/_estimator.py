@@ -19,6 +19,7 @@ from .._runtime import public
 from .._saving import State
 from .._table import Table, select_columns, warn
 from .._table._encoding import check_columns
+from .._table._series_signs import check_series
 from ..graph import PAG, PDAG
 from ..graph._marks import edges_of
 from ..graph._resampling import Resampling
@@ -264,6 +265,8 @@ class CombiningStageEstimator(SelectorMixin, EffectQueries, ScoreQueries):
         named = self.required_edges, self.forbidden_edges, self.tiers, self.randomized
         self._sample = self._learn_table(X, y, sample_weight, groups, named=(named, self.latents))
         nodes = Nodes.learn(self._schema, self._sample, int(self.lags))
+        if self.lags:
+            check_series(X, self._schema, self._sample)
         if items := read_latents(self.latents, self._schema, self.ci_test, self.lags):
             nodes = nodes.with_traits(Traits.learn(items, self._schema, self._sample))
             nodes.refuse_items(self._schema, named)
