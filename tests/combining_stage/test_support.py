@@ -109,6 +109,17 @@ def test_wide_noise_gets_a_lower_level_and_hardly_an_edge():
     assert n_edges(model) <= 5
 
 
+@pytest.mark.parametrize("kind", ["numbers", "labels"])
+def test_halves_choose_for_themselves_between_a_cause_and_its_near_copy(kind):
+    n_sure = 0
+    for rng in map(np.random.default_rng, range(20)):
+        x, z, error, noise = rng.normal(size=(4, 1000))
+        table = pd.DataFrame({"x": x, "copy": x + 0.03 * error, "z": z, "y": x / 2 + z / 2 + noise})
+        edges = fit(table if kind == "numbers" else table > 0).edges_
+        n_sure += (edges.query("a in ('x', 'copy') and b == 'y'")["adjacent"] > 0.85).any()
+    assert n_sure < 15  # The table can hardly tell which of the two is the cause.
+
+
 def test_a_rare_label_is_joined_to_its_causes_and_points_at_none():
     for seed in range(5):
         found = fit(cases.rare_label(seed)).adjacency_matrix_

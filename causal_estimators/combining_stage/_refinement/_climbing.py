@@ -85,6 +85,12 @@ class OrderClimber:
                         if self._has(a, b) and self._has(u, v):
                             self.jump(self._turn(u, v))
 
+    def trade(self, parent: int, other: int, child: int) -> None:
+        """Try another node in the place of a parent. Adding it first would gain nothing."""
+        here, there, end = self.order.place[[parent, other, child]] // 2
+        if self._has(parent, child):
+            self.jump(np.array([[other, min(here, there)], [parent, end + (there > end)]]))
+
     def _has(self, parent: int, child: int) -> bool:
         return parent in self.cache.parents(self.order.family[child])
 
