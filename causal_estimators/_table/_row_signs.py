@@ -44,8 +44,8 @@ def hidden_units(reading: Reading) -> Findings:
         return
     derived = {*find_functions(table), *(j for group in find_copies(table) for j in group[1:])}
     columns = sorted(set(columns) - derived, key=n_values.__getitem__)[-_MOST_COLUMNS:]
-    ranks = pd.DataFrame({j: table.numbers(j) for j in columns}).rank(method="dense").dropna()
-    ranks = ranks.sample(frac=1, random_state=0)
+    ranks = pd.DataFrame({j: pd.factorize(table.numbers(j), sort=True)[0] for j in columns})
+    ranks = ranks[(ranks >= 0).all(axis=1)].sample(frac=1, random_state=0)
     for together in _tied_together(ranks):
         sizes = ranks.value_counts(together).to_numpy()
         if sizes[sizes > 1].sum() > 0.75 * len(ranks):
@@ -57,15 +57,15 @@ def hidden_units(reading: Reading) -> Findings:
 def _tied_together(ranks: pd.DataFrame) -> Iterator[list[int]]:
     """For each column, yield it with those that tie too often among the rows that tie in it."""
     cells = ranks.to_numpy()
+    start = max(len(cells) // 2 - _MOST_ROWS, 0)
+    middle = slice(start, start + 2 * _MOST_ROWS)
+    # A heap of one value makes ties in any two rows.
+    any_two = abs(np.diff(cells[middle], axis=0))
+    heaping = ((any_two == 0).sum(axis=0) + 1) / ((any_two == 1).sum(axis=0) / 2 + 1)
     for a in range(cells.shape[1] * (len(cells) > _FEWEST_TIES)):
-        pairs = []
-        for rows in (cells[cells[:, a].argsort(kind="stable")], cells):
-            middle = rows[max(len(rows) // 2 - _MOST_ROWS, 0) :][: 2 * _MOST_ROWS]
-            pairs.append(abs(np.diff(middle, axis=0)))
-        tied, any_two = pairs[0][pairs[0][:, a] == 0], pairs[1]
-        # A heap of one value makes ties in any two rows.
-        heaping = ((any_two == 0).sum(axis=0) + 1) / ((any_two == 1).sum(axis=0) / 2 + 1)
-        found = set()
+        keys = cells[:, a].astype(np.min_scalar_type(cells[:, a].max()))  # Short ones sort fastest.
+        steps = abs(np.diff(cells[keys.argsort(kind="stable")[middle]], axis=0))
+        tied, found = steps[steps[:, a] == 0], set()
         for b, c in combinations_with_replacement(set(range(cells.shape[1])) - {a}, 2):
             steps = tied[:, list({b, c})]
             expected = (steps == 1).all(axis=1).sum() * np.prod(heaping[list({b, c})].clip(1) / 2)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,12 +13,13 @@ from scipy.special import fdtrc
 from ._messages import warn
 from ._reading import as_table, has_fractions, read_cells, split_columns
 from ._row_signs import quantities
-from ._table import Schema, Table
+from ._table import MISSING, Schema, Table
 
 # Months differ in length, and the turn of the year in 202412, 202501 is no missing step.
 _SKIP = 1.5, 10
 _FEW_SKIPS = 0.05  # As many as public holidays make.
-_FEWEST_STEPS, _MOST_WITNESSES, _LEVEL, _IN_TURN = 5, 20, 1e-4, 0.75
+_FEWEST_STEPS, _MOST_WITNESSES, _GLANCE, _LEVEL, _IN_TURN = 5, 20, 1000, 1e-4, 0.75
+_ISO_MONTH = re.compile(r"\d{4}-\d\d")
 _NEED = "lags takes the rows for equal steps in time, oldest first, but "
 
 
@@ -30,8 +32,10 @@ def check_series(X: Any, schema: Schema, table: Table) -> None:
         )
         return
     units = np.zeros(table.n_rows) if table.units is None else table.units
+    glance = np.flatnonzero(units == units[0])[:_GLANCE]  # It rules out most columns.
     for name, times, is_date in _times(as_table(X), schema):
-        if fault := _fault_of_clock(times, units, is_date):
+        may_be_clock = is_date or not pd.Index(times[glance]).dropna().has_duplicates
+        if may_be_clock and (fault := _fault_of_clock(times, units, is_date)):
             warn(f"{_NEED}{name} {fault}")
             return
 
@@ -49,6 +53,8 @@ def _times(X: Any, schema: Schema) -> Iterator[tuple[str, np.ndarray, bool]]:
         cells = read_cells(name, column)
         if cells.is_numeric:
             yield f"'{name}'", cells.as_floats(), False
+            continue
+        if not all(_ISO_MONTH.match(str(label)) for label in cells.distinct):
             continue
         dates = pd.to_datetime(cells.distinct, errors="coerce", utc=True, format="ISO8601")
         if dates.notna().all():
@@ -88,12 +94,13 @@ def _series_column(table: Table, n_features: int) -> int | None:
     """
     witnesses, roughness, has_jumps = quantities(table)[:_MOST_WITNESSES], {}, False
     for j in (j for j in range(n_features) if not has_fractions(table.numbers(j))):
-        labels = pd.Series(table.numbers(j)).dropna()
-        is_change, n_labels = labels.diff().fillna(0) != 0, labels.nunique()
-        in_blocks = is_change.sum() < n_labels
-        if 1 < n_labels <= len(labels) / _FEWEST_STEPS and (in_blocks or _come_in_turn(labels)):
+        rows = np.flatnonzero(table.codes[j] != MISSING)
+        labels, distinct = pd.factorize(table.numbers(j)[rows])
+        is_change = np.diff(labels, prepend=0) != 0
+        in_blocks = is_change.sum() < len(distinct)
+        if 1 < len(distinct) <= len(rows) / _FEWEST_STEPS and (in_blocks or _come_in_turn(labels)):
             values = pd.DataFrame({k: table.numbers(k) for k in witnesses if k != j})
-            values = values.reindex(labels.index) / values.std()
+            values = values.reindex(rows) / values.std()
             if not in_blocks:  # Seasons differ in level too, but have no course of their own.
                 values -= values.groupby(labels).transform("mean")
             across, within = values.diff()[is_change] ** 2, values.groupby(labels).diff() ** 2
@@ -103,7 +110,6 @@ def _series_column(table: Table, n_features: int) -> int | None:
     return int(pd.Series(roughness).idxmin()) if has_jumps else None
 
 
-def _come_in_turn(labels: pd.Series) -> bool:
-    pairs = pd.DataFrame({"old": labels.shift(), "new": labels})
-    counts = pairs[pairs["old"] != pairs["new"]].value_counts()
-    return bool(counts.groupby("old").max().sum() > _IN_TURN * len(labels))
+def _come_in_turn(labels: np.ndarray) -> bool:
+    """Say whether labels, numbered as they first appear, mostly give way to the next number."""
+    return bool(np.mean(np.diff(labels) % (labels.max() + 1) == 1) > _IN_TURN)

@@ -152,13 +152,16 @@ def _are_codes(numbers: np.ndarray, sizes: np.ndarray) -> bool:
 
 def _waves(table: Table, candidate: _Candidate, columns: Iterable[int]) -> np.ndarray | None:
     """Return each row's wave, from 1, if most units have most values of a column, and each once."""
-    most = table.n_rows / candidate.n_units / _LEAST_FILL
-    for j in columns if table.weights.max() <= 1 else ():
-        if table.n_levels[j] <= most and len(pd.unique(table.numbers(j)[: int(2 * most)])) <= most:
-            waves = pd.factorize(table.numbers(j))[0] + 1
-            cells = (candidate.units * (waves.max() + 1) + waves)[candidate.units * waves > 0]
-            if waves.max() <= most * len(cells) / table.n_rows and pd.Index(cells).is_unique:
-                return waves
+    if table.weights.max() > 1:
+        return None
+    first, units = np.flatnonzero(candidate.units == 1), candidate.units
+    glance = table.take_rows(first)  # One unit rules out most columns.
+    for j in (j for j in columns if not pd.Index(glance.numbers(j)).dropna().has_duplicates):
+        waves = pd.factorize(table.numbers(j))[0] + 1
+        cells = (units * (waves.max() + 1) + waves)[units * waves > 0]
+        is_filled = len(cells) >= _LEAST_FILL * candidate.n_units * max(waves.max(), 2)
+        if is_filled and pd.Index(cells).is_unique:
+            return waves
     return None
 
 

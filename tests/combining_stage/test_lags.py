@@ -164,6 +164,7 @@ def test_seasons_empty_rows_and_coded_months_are_one_series_in_order():
     table = chain(600).add(10 * np.sin(month * np.pi / 6), axis=0)
     assert not complaints(table.assign(year=1950 + year, month=month))
     assert not complaints(table.assign(code=195001 + 100 * year + month))
+    assert not complaints(table.assign(zip=np.random.default_rng(0).choice(["1001", "2003"], 600)))
     timed = table.assign(t=range(600))
     assert not complaints(timed[timed["t"] % 5 > 0].reindex(range(600)))
 
