@@ -38,6 +38,15 @@ def bare_jit(function: Callable) -> Any:
     return jit(function, _nrt=False)
 
 
+class _Flags(compiler.Flags):
+    """numba's flags, which it compares at every call that it types, with a quicker comparison."""
+
+    _defaults = compiler.Flags().values()
+
+    def values(self) -> dict[str, Any]:
+        return self._defaults | self._values
+
+
 class _Compiler(compiler.Compiler):
     """numba's pipeline, with records by address, and without the work that kernels do not need."""
 
@@ -48,7 +57,7 @@ class _Compiler(compiler.Compiler):
 
     def compile_extra(self, function: Callable) -> Any:
         state, given = self.state, self.state.args
-        state.args = tuple(map(by_address, given))
+        state.args, state.flags = tuple(map(by_address, given)), _Flags(state.flags)
         library = _Inner if state.flags.no_compile else _Kernel
         state.library = library(state.targetctx.codegen(), function.__qualname__)
         state.library.enable_object_caching()

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import xlogy
 
 from .._dependence._counting import Cells, Counter, count_cells, make_cells, make_counter
-from .._runtime import PerThread, bare_jit, inner, jit, public
+from .._runtime import PerThread, bare_jit, inner, public
 from .._table import Table
 from ._base import UNINFORMATIVE, Batch, BoundTest, CITest, refuse_columns
 from ._chi2 import chi2_log_sf
@@ -96,12 +97,9 @@ class BoundCounts(BoundTest):
         return results
 
 
-@jit
 def _tabulate_n_log_n(largest: int, scale: float) -> np.ndarray:
-    table = np.zeros(largest + 1, dtype=np.int64)
-    for n in range(1, largest + 1):
-        table[n] = int(n * math.log(n) * scale)
-    return table
+    n = np.arange(largest + 1.0)
+    return (xlogy(n, n) * scale).astype(np.int64)  # Unlike NumPy's, its logarithm is the kernels'.
 
 
 @inner
