@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import combinations_with_replacement
 
 import numpy as np
 import pandas as pd
@@ -61,18 +60,17 @@ def _tied_together(ranks: pd.DataFrame) -> Iterator[list[int]]:
     middle = slice(start, start + 2 * _MOST_ROWS)
     # A heap of one value makes ties in any two rows.
     any_two = abs(np.diff(cells[middle], axis=0))
-    heaping = ((any_two == 0).sum(axis=0) + 1) / ((any_two == 1).sum(axis=0) / 2 + 1)
+    heaping = (((any_two == 0).sum(axis=0) + 1) / ((any_two == 1).sum(axis=0) / 2 + 1)).clip(1) / 2
+    of_pairs = np.outer(heaping, heaping)
+    np.fill_diagonal(of_pairs, heaping)
     for a in range(cells.shape[1] * (len(cells) > _FEWEST_TIES)):
         keys = cells[:, a].astype(np.min_scalar_type(cells[:, a].max()))  # Short ones sort fastest.
         steps = abs(np.diff(cells[keys.argsort(kind="stable")[middle]], axis=0))
-        tied, found = steps[steps[:, a] == 0], set()
-        for b, c in combinations_with_replacement(set(range(cells.shape[1])) - {a}, 2):
-            steps = tied[:, list({b, c})]
-            expected = (steps == 1).all(axis=1).sum() * np.prod(heaping[list({b, c})].clip(1) / 2)
-            ties = (steps == 0).all(axis=1).sum()
-            if ties > max(_EXCESS * (expected + 1), _FEWEST_TIES, len(tied) / 100):
-                found |= {b, c}
-        if found:
+        tied = steps[steps[:, a] == 0]
+        equal, near = (tied == 0).astype(float), (tied == 1).astype(float)
+        equal[:, a] = 0
+        needed = (_EXCESS * (near.T @ near * of_pairs + 1)).clip(max(_FEWEST_TIES, len(tied) / 100))
+        if len(found := np.flatnonzero((equal.T @ equal > needed).any(axis=0))):
             yield ranks.columns[[a, *found]].tolist()
 
 
