@@ -179,6 +179,7 @@ def test_a_failed_compile_leaves_the_collector_and_other_numba_code_as_they_were
     with pytest.raises(numba.TypingError):
         bare_jit(lambda job: job.missing)(Job(1.0, Pair(np.ones(1), np.ones(1))))
     assert gc.isenabled()
+    assert numba.types.Function.get_call_type.__module__.startswith("numba")
     assert numba.njit(lambda pair: len(pair) + pair[1][0])(Pair(np.ones(1), np.ones(1))) == 3
 
 

@@ -12,6 +12,7 @@ import numba
 from numba.core import compiler, types
 from numba.core.codegen import JITCodeLibrary
 from numba.core.registry import cpu_target
+from numba.core.types.functions import BaseFunction
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, type_callable
 
@@ -21,6 +22,7 @@ from ._records import by_address, promise_constant
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 # Kernels have no closures, comprehensions or array expressions.
 _NEEDLESS = {"inline_closure_likes", "nopython_rewrites"}
+_type_call = BaseFunction.get_call_type
 
 
 def jit(function: Callable | None = None, **options: Any) -> Any:
@@ -61,30 +63,33 @@ class _Compiler(compiler.Compiler):
         library = _Inner if state.flags.no_compile else _Kernel
         state.library = library(state.targetctx.codegen(), function.__qualname__)
         state.library.enable_object_caching()
-        with _in_haste(state.typingctx):
+        with _in_haste():
             result = super().compile_extra(function)
         return result._replace(signature=result.signature.replace(args=given))
 
 
 @contextmanager
-def _in_haste(context: Any) -> Iterator[None]:
-    """Type each call of a function only once, and leave the garbage until the end."""
-    resolve, known = partial(type(context).resolve_function_type, context), dict[tuple, Any]()
+def _in_haste() -> Iterator[None]:
+    """Type each call of a function only once, and leave the garbage until the end.
 
-    def resolve_once(callee: Any, arguments: tuple, keywords: dict) -> Any:
-        if keywords or isinstance(callee, str):  # A name's arguments are values, and not types.
-            return resolve(callee, arguments, keywords)
+    numba holds a lock while it compiles, so no other code meets the change.
+    """
+    known: dict[tuple, Any] = {}
+
+    def type_once(callee: Any, context: Any, arguments: tuple, keywords: dict) -> Any:
+        if keywords:
+            return _type_call(callee, context, arguments, keywords)
         key = callee, *arguments
-        known[key] = known.get(key) or resolve(callee, arguments, keywords)
+        known[key] = known.get(key) or _type_call(callee, context, arguments, keywords)
         return known[key]
 
-    was_collecting, before = gc.isenabled(), context.resolve_function_type
-    context.resolve_function_type = resolve_once
+    was_collecting, before = gc.isenabled(), BaseFunction.get_call_type
+    BaseFunction.get_call_type = type_once  # type: ignore[assignment, method-assign]
     gc.disable()
     try:
         yield
     finally:
-        context.resolve_function_type = before
+        BaseFunction.get_call_type = before  # type: ignore[method-assign]
         if was_collecting:
             gc.enable()
 
