@@ -170,12 +170,13 @@ class Witnesses:
     def confirm_cause(self, a: int, b: int, min_support: float) -> bool:
         """Say whether a is a cause of b even if causes may be hidden.
 
-        A hidden cause shows as triangles, so each one that the edge is in needs a witness.
+        It needs a witness, and one more for each triangle that the edge is in, since a hidden cause
+        shows as triangles.
         """
         is_strong = bool(-2 * self.marginal_log_p[a, b] > _STRONG * self.n_rows)
         tests_agree, is_steady = b in self.tested.children[a], self._is_steady(a, b, min_support)
-        n_triangles = len(self.best.adjacent[a] & self.best.adjacent[b])
-        return self.finished and is_strong + tests_agree + is_steady >= n_triangles
+        n_witnesses = is_strong + tests_agree + is_steady + (self._share_of_all(a, b) == 1)
+        return self.finished and n_witnesses > len(self.best.adjacent[a] & self.best.adjacent[b])
 
     def _is_steady(self, a: int, b: int, min_support: float) -> bool:
         share = self._share_of_all(a, b)
