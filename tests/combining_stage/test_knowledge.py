@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 
 from causal_estimators import CombiningStageEstimator
+from causal_estimators.combining_stage._refinement._climbing import OrderClimber
+from causal_estimators.combining_stage._refinement._scorer import family_score
 from causal_estimators.datasets import make_causal_data
 from causal_estimators.graph import PDAG
 from tests.combining_stage.oracles import Scripted, fit_blank, fit_oracle
@@ -60,6 +62,22 @@ def test_meeks_fourth_rule_follows_from_knowledge():
     edges = ["ab", "ac", "ad", "cd", "db"]
     model = fit_oracle("abcd", edges, required_edges=[("c", "d"), ("d", "b")])
     assert model.explain("a", "b").orientation == "meek 4"
+
+
+@pytest.mark.filterwarnings("ignore:Constant or empty")
+@pytest.mark.parametrize("edge", [("constant", "x0"), ("x0", "constant")])
+def test_a_required_edge_of_a_constant_is_scored_within_the_arrays(edge, monkeypatch):
+    def explore(climber, *_):
+        # In Python, unlike in a kernel, a read past the end of an array is an error.
+        for child, family in enumerate(climber.order.family):
+            parents = np.array(climber.cache.parents(family), dtype=np.int32)
+            scores.append(family_score(climber.scorer, child, parents))
+
+    scores, table = [], make_causal_data(200, 4, random_state=0)[0].astype(str).assign(constant=1)
+    monkeypatch.setattr(OrderClimber, "explore", explore)
+    CombiningStageEstimator(required_edges=[edge]).fit(table)
+    assert len(scores) >= 11 * 5
+    assert np.isfinite(scores).all()
 
 
 @pytest.mark.filterwarnings("ignore:Some columns are copies", "ignore:Constant or empty")

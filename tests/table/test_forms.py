@@ -113,7 +113,8 @@ def test_every_type_of_float_gives_the_same_result(make, dtype):
     for X in (table, table.astype({table.columns[1]: float})):
         model = make().fit(X, sample_weight=weights)
         assert_same_fit(model, X, make().fit(clean, sample_weight=weights), clean)
-        assert len(model.transform(X)) == 100
+        if pd.__version__ >= "3" or not str(dtype).startswith(">"):  # pandas 2 cannot select these.
+            assert len(model.transform(X)) == 100
         if hasattr(model, "impute"):
             np.testing.assert_allclose(model.impute(X).astype(float), model.impute(clean), 1e-6)
 

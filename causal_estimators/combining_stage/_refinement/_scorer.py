@@ -42,12 +42,14 @@ class Scorer(NamedTuple):
 @inner
 def family_score(scorer: Scorer, child: int, parents: np.ndarray) -> float:
     """Return the score of the counted parents' table, and what a regression adds to it."""
-    n_counted = 0
+    n_counted, n_slopes, width = 0, 0, scorer.regression.width
     for parent in parents:
+        is_counted = scorer.counted[child] and scorer.counted[parent]
         scorer.chosen[n_counted] = parent
-        n_counted += scorer.counted[child] and scorer.counted[parent]
+        n_counted += is_counted
+        n_slopes += 0 if is_counted else width[child] * width[parent]
     counted, score = scorer.chosen[:n_counted], 0.0
-    if n_counted < len(parents):
+    if n_slopes:  # A constant has none, and a table of counts may have no products to regress on.
         score = regression_score(scorer.regression, child, parents)
         if n_counted and score > IMPOSSIBLE:
             score -= regression_score(scorer.regression, child, counted)
