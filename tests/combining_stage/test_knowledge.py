@@ -6,6 +6,7 @@ import pytest
 
 from causal_estimators import CombiningStageEstimator
 from causal_estimators.combining_stage._refinement._climbing import OrderClimber
+from causal_estimators.combining_stage._refinement._regression_score import estimate_gains
 from causal_estimators.combining_stage._refinement._scorer import family_score
 from causal_estimators.datasets import make_causal_data
 from causal_estimators.graph import PDAG
@@ -65,17 +66,23 @@ def test_meeks_fourth_rule_follows_from_knowledge():
 
 
 @pytest.mark.filterwarnings("ignore:Constant or empty")
-@pytest.mark.parametrize("edge", [("constant", "x0"), ("x0", "constant")])
-def test_a_required_edge_of_a_constant_is_scored_within_the_arrays(edge, monkeypatch):
+@pytest.mark.parametrize("way", [1, -1])
+def test_required_edges_of_a_constant_are_scored_within_the_arrays(way, monkeypatch):
     def explore(climber, *_):
         # In Python, unlike in a kernel, a read past the end of an array is an error.
+        model = climber.scorer.regression
         for child, family in enumerate(climber.order.family):
             parents = np.array(climber.cache.parents(family), dtype=np.int32)
             scores.append(family_score(climber.scorer, child, parents))
+            if model.gram.size:  # Scratch space may hold anything.
+                model.factor[:], model.n_kept[0] = -1, 0
+                estimate_gains(model, child, parents)
 
     scores, table = [], make_causal_data(200, 4, random_state=0)[0].astype(str).assign(constant=1)
     monkeypatch.setattr(OrderClimber, "explore", explore)
-    CombiningStageEstimator(required_edges=[edge]).fit(table)
+    CombiningStageEstimator(required_edges=[(f"x{j}", "constant")[::way] for j in range(4)]).fit(
+        table
+    )
     assert len(scores) >= 11 * 5
     assert np.isfinite(scores).all()
 

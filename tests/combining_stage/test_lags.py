@@ -169,6 +169,13 @@ def test_seasons_empty_rows_and_coded_months_are_one_series_in_order():
     assert not complaints(timed[timed["t"] % 5 > 0].reindex(range(600)))
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("hidden", [False, True])
+def test_one_usable_block_of_time_gets_no_edges(hidden):
+    model = CombiningStageEstimator(lags=2, hidden_confounders=hidden).fit(chain(4))
+    assert not model.adjacency_matrix_.any()
+
+
 def test_the_lasting_levels_of_units_give_no_edges_between_series():
     n_edges = 0
     for seed in range(4):

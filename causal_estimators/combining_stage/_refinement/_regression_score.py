@@ -125,7 +125,7 @@ def _fit(model: Regression, child: int, parents: np.ndarray) -> tuple[float, int
         parent = parents[widest if i == 0 else i - (i <= widest)]
         size = _append(model, size, parent, model.width[parent])
     best = _bic(model, child, size, tails)
-    if best > IMPOSSIBLE and model.factor[size, size] < model.grain[child]:
+    if best > IMPOSSIBLE and model.width[child] and model.factor[size, size] < model.grain[child]:
         has_spare = _has_spare_parent(model, size, model.grain[child])
         return (IMPOSSIBLE if has_spare else best), size
     for t in range(model.first_bend[child], model.first_bend[child + 1]):

@@ -77,6 +77,8 @@ def _search_split(halving: _Halving, seed: int) -> list[Marks]:
     """Split the rows in two, and search each part."""
     rng, design, knowledge = np.random.default_rng(seed), halving.refined.design, halving.knowledge
     half, found = halving.subsampler.draw(rng), []
+    if (half == design.table.weights).all():  # All rows are of one unit, or one block of time.
+        half = half / 2
     # A PAG's marks rest on weak edges, which a half keeps only if its rows count twice.
     for scorer in design.scorers_of_parts(half, 2 if knowledge.hidden else 1):
         climber = OrderClimber(scorer, halving.space, halving.refined.order)
