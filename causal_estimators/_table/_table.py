@@ -135,9 +135,8 @@ class Table(Part):
         numbers, ranks = self.numbers(column), np.zeros(self.n_rows)
         seen = ~np.isnan(numbers)
         is_ordered = column in self.values or column in self.scores
-        index = np.unique(numbers[seen] if is_ordered else numbers[seen] % 2, return_inverse=True)[
-            1
-        ]
+        keys = numbers[seen] if is_ordered else numbers[seen] % 2
+        index = np.unique(keys, return_inverse=True)[1]
         masses = np.bincount(index, self.weights[seen])
         ranks[seen] = ((masses.cumsum() - masses / 2) / (masses.sum() or 1) - 0.5)[index]
         return ranks

@@ -12,7 +12,7 @@ import pandas as pd
 from scipy.special import fdtrc
 
 from ._columns import MAX_WHOLE_LEVELS, Column
-from ._reading import RawColumn, read_cells, read_target
+from ._reading import RawColumn, has_fractions, read_cells, read_target
 from ._row_signs import is_quantity
 from ._table import MISSING, Table
 from ._text_signs import dates, read_text
@@ -113,7 +113,7 @@ def find_unit_column(
 
 
 def _candidate(j: int, column: Column, raw: Any, weights: np.ndarray) -> _Candidate | None:
-    if column.values is not None and (column.values[:100] % 1 > 0).any():
+    if has_fractions(column.values):
         return None
     cells = read_cells(column.name, raw)
     sizes = np.bincount(cells.index, weights, len(cells.distinct) + 1)[1:]

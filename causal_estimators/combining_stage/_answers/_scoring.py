@@ -88,5 +88,5 @@ class ScoreQueries(TableEstimator):
             The mean log-likelihood; higher is better.
         """
         table, scores = self._log_likelihood(X, y, sample_weight, groups)
-        weights = table.weights * (table.codes != MISSING).any(axis=0)
+        weights = table.weights * table.is_filled()
         return float(np.average(scores, weights=weights)) if weights.any() else 0.0
